@@ -1,0 +1,1 @@
+"""Corpora: their layouts on disk, their audio and their speaker groups."""

@@ -1,0 +1,1 @@
+"""Lexicons, n-gram models and the transducers made from them."""

@@ -1,0 +1,1 @@
+"""Viterbi alignment, beam decoding and lattices."""

@@ -1,0 +1,1 @@
+"""Training a first pass from nothing."""

@@ -1,0 +1,1 @@
+"""The back-off acoustic model, and the mathematics that every other package shares."""

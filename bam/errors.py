@@ -1,0 +1,30 @@
+"""What goes wrong with users' input."""
+
+from dataclasses import dataclass
+from os import PathLike
+
+
+class InputError(Exception):
+    """Bad input: what is wrong, where it is, and what to do about it."""
+
+    def __init__(
+        self,
+        problem: str,
+        remedy: str,
+        path: str | PathLike[str] | None = None,
+        line: int | None = None,
+    ) -> None:
+        super().__init__(problem, remedy, path, line)
+        self.problem, self.remedy, self.path, self.line = problem, remedy, path, line
+
+    def __str__(self) -> str:
+        place = "".join(f"{part}:" for part in (self.path, self.line) if part is not None)
+        return f"{place} {self.problem}. {self.remedy}.".lstrip()
+
+
+@dataclass(frozen=True)
+class Skip:
+    """An utterance that was left out, while the rest went on."""
+
+    id: str
+    reason: str

@@ -1,0 +1,1 @@
+"""Training a back-off acoustic model as MapReduce."""

@@ -1,0 +1,1 @@
+"""The command line, and the recipes that chain the stages."""

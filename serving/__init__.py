@@ -1,0 +1,1 @@
+"""Look-ups in a trained model, and rescoring with it."""
