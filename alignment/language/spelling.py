@@ -1,0 +1,55 @@
+"""Where the words of a text begin and end, and which spellings are one word."""
+
+import re
+import unicodedata
+from functools import cache
+
+APOSTROPHES = "'’‘ʼ"
+SILENCE_MARKS = frozenset({"<s>", "</s>", "<sil>", "!sil"})
+"""What Sphinx and Kaldi write for a pause or a sentence's end. These are not words."""
+
+_STRAIGHTEN = str.maketrans(dict.fromkeys(APOSTROPHES, "'"))
+_TAG = re.compile(r"(<[^<>]+>|\[[^\[\]]+\]|\+\+[^+]+\+\+)")
+
+
+def fold(word: str) -> str:
+    """The form under which words are matched: one case, NFC, and straight apostrophes."""
+    if word.isascii():
+        return word.lower()
+    caseless = unicodedata.normalize("NFD", word).casefold()
+    return unicodedata.normalize("NFC", caseless).translate(_STRAIGHTEN)
+
+
+def is_tag(word: str) -> bool:
+    """Whether `word` names a sound, as `<unk>`, `[laughter]` and `++UH++` do."""
+    return _TAG.fullmatch(word) is not None
+
+
+@cache
+def is_punctuation(character: str) -> bool:
+    """Signs that are read aloud, such as `&` and `%`, are not punctuation."""
+    return unicodedata.category(character)[0] == "P" and character not in "&%@"
+
+
+def split_words(text: str, letters: frozenset[str] = frozenset()) -> list[str]:
+    """The words of `text` as they are spelled there, without punctuation.
+
+    Characters in `letters`, apostrophes inside a word, and tags such as `[noise]` stay.
+    """
+    words = []
+    for token in text.split():
+        if token.isalnum():
+            words.append(token)
+            continue
+        for piece in _TAG.split(token):
+            if fold(piece) not in SILENCE_MARKS:
+                words += [piece] if is_tag(piece) else _split_at_punctuation(piece, letters)
+    return words
+
+
+def _split_at_punctuation(token: str, letters: frozenset[str]) -> list[str]:
+    spaced = "".join(
+        " " if is_punctuation(c) and c not in letters and c not in APOSTROPHES else c for c in token
+    )
+    quotes = "'’‘" if letters.isdisjoint(APOSTROPHES) else ""
+    return [word for piece in spaced.split() if (word := piece.strip(quotes))]
