@@ -7,6 +7,8 @@ from functools import cache
 APOSTROPHES = "'’‘ʼ"
 SILENCE_MARKS = frozenset({"<s>", "</s>", "<sil>", "!sil"})
 """What Sphinx and Kaldi write for a pause or a sentence's end. These are not words."""
+VARIANT_MARK = re.compile(r"(?<=.)\(\d+\)$")
+"""The end of `word(2)`, which numbers a pronunciation."""
 
 _STRAIGHTEN = str.maketrans(dict.fromkeys(APOSTROPHES, "'"))
 _TAG = re.compile(r"(<[^<>]+>|\[[^\[\]]+\]|\+\+[^+]+\+\+)")

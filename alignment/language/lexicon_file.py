@@ -1,0 +1,103 @@
+"""The lines of a pronunciation dictionary: `word [probabilities] phone ...`."""
+
+import re
+import unicodedata
+from os import PathLike
+
+from alignment.language.spelling import SILENCE_MARKS, VARIANT_MARK, fold, is_tag
+from bam.errors import InputError
+from bam.textfile import read_lines
+
+Pronunciation = tuple[str, ...]
+
+MAX_WORD_PHONES = 1000
+
+_NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]\d+)?", re.ASCII)
+_SILENCE_COLUMNS = 3
+"""The Montreal Forced Aligner follows a probability with this many numbers about pauses."""
+
+
+def read_pronunciations(
+    path: str | PathLike[str], encoding: str
+) -> dict[str, dict[Pronunciation, float]]:
+    """Each word's pronunciations, with their probabilities."""
+    rows = _read_rows(path, encoding)
+    weighted = _has_probabilities({fields[1] for _, fields in rows if len(fields) > 1})
+    entries: dict[str, dict[Pronunciation, float]] = {}
+    for number, fields in rows:
+        word, phones, probability = fields[0], fields[1:], 1.0
+        if weighted and phones and _NUMBER.fullmatch(phones[0]):
+            probability = float(phones[0].replace(",", "."))
+            if not 1e-30 < probability < 1e30:
+                problem = f"{word!r} has the probability {phones[0]}"
+                raise InputError(problem, "Give it one above 0 and at most 1", path, number)
+            phones = _without_silence_columns(phones[1:])
+        if not phones:
+            remedy = "Write the word, then its phones, with spaces or tabs between them"
+            raise InputError(f"{word[:80]!r} has no phones", remedy, path, number)
+        if len(phones) > MAX_WORD_PHONES:
+            problem = f"{word[:80]!r} has more than {MAX_WORD_PHONES:,} phones"
+            raise InputError(problem, "Put one pronunciation on each line", path, number)
+        if word[-1] == ")":
+            word = VARIANT_MARK.sub("", word)
+        if word not in entries:
+            if word[0].isalpha() or not _is_built_in(word, phones):
+                entries[word] = {phones: probability}
+        elif probability > entries[word].get(phones, 0.0):
+            entries[word][phones] = probability
+    if not entries:
+        raise InputError("The lexicon has no words", "Write a word and its phones a line", path)
+    return entries
+
+
+def _read_rows(path: str | PathLike[str], encoding: str) -> list[tuple[int, tuple[str, ...]]]:
+    """The fields of each line, without comments."""
+    rows, hashed = [], []
+    for number, line in read_lines(path, encoding):
+        fields = line.split()
+        if not line.isascii():
+            fields[1:] = [unicodedata.normalize("NFC", field) for field in fields[1:]]
+        if "#" in fields:
+            del fields[fields.index("#") :]
+        if not fields:
+            continue
+        if fields[0][0] == "#":
+            hashed.append((number, tuple(fields)))
+        elif not fields[0].startswith(";;"):
+            rows.append((number, tuple(fields)))
+    if hashed:
+        # `#HASH HH AE SH` is an entry and `#a remark` is not: only an entry goes on with phones.
+        phones = {field for _, fields in rows for field in fields[1:]}
+        rows += [
+            (number, fields)
+            for number, fields in hashed
+            if len(fields) > 1
+            and (
+                fields[0][1:].isdigit()
+                or all(field in phones or _NUMBER.fullmatch(field) for field in fields[1:])
+            )
+        ]
+    return rows
+
+
+def _has_probabilities(second_fields: set[str]) -> bool:
+    """Whole numbers are phones, unless every line has `1` or some line has a fraction."""
+    return second_fields == {"1"} or any(map(_is_fraction, second_fields))
+
+
+def _is_fraction(field: str) -> bool:
+    return not field.isdigit() and _NUMBER.fullmatch(field) is not None
+
+
+def _without_silence_columns(fields: tuple[str, ...]) -> tuple[str, ...]:
+    head = fields[:_SILENCE_COLUMNS]
+    if all(map(_NUMBER.fullmatch, head)) and any(map(_is_fraction, head)):
+        return fields[_SILENCE_COLUMNS:]
+    return fields
+
+
+def _is_built_in(word: str, phones: Pronunciation) -> bool:
+    """Whether the entry is another toolkit's way to say unknown word, or silence."""
+    folded = fold(word)
+    is_mark = is_tag(word) or folded in SILENCE_MARKS
+    return folded == "<unk>" or (is_mark and len(phones) == 1 and fold(phones[0]) == "sil")
