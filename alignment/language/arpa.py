@@ -58,7 +58,7 @@ class _Section:
         self.logs: list[np.ndarray] = []
 
     def read(self, lines: Iterator[tuple[int, str]]) -> tuple[int | None, str]:
-        """Consume the section and return the line that ends it, which is empty at the file's end."""
+        """Consume the section and return the line that ends it: empty at the file's end."""
         width = self.length + 2
         fields: list[str] = []
         numbers: list[int] = []

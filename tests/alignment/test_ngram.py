@@ -76,12 +76,14 @@ def walk(automaton, labels):
             if state < 0:
                 return -math.inf
             if label is None and np.isfinite(automaton.final_cost[state]):
-                return -(cost + automaton.final_cost[state])
+                cost += automaton.final_cost[state]
+                break
             arcs = np.flatnonzero((automaton.source == state) & (automaton.label == label))
             if len(arcs):
                 state, cost = automaton.target[arcs[0]], cost + automaton.cost[arcs[0]]
                 break
             state, cost = automaton.backoff[state], cost + automaton.backoff_cost[state]
+    return -cost
 
 
 def sentences(seed, words):
