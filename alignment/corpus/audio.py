@@ -16,6 +16,8 @@ MIN_SECONDS = 0.1
 MAX_SECONDS = 6 * 3600
 MAX_OVERSHOOT_SECONDS = 0.5
 """A segment may end this long after its recording, as rounded times do."""
+MIN_BAND_SHARE = 0.75
+"""Audio must cover this much of a model's band."""
 NARROWBAND, WIDEBAND = 8000, 16000
 NARROWBAND_SHARE = 0.05
 """With more than this share of its speech in narrow band, a corpus trains a narrow-band model."""
@@ -32,13 +34,7 @@ def measure_audio(utterance: Utterance) -> Utterance:
 def read_audio(utterance: Utterance, rate: int) -> Floats:
     """The utterance as one channel in [-1, 1], with `rate` samples a second."""
     with open_recording(utterance) as sound:
-        if not is_wide_enough(sound.samplerate, rate):
-            raise InputError(
-                f"The audio is sampled at {sound.samplerate / 1000:g} kHz"
-                f" and the model at {rate / 1000:g} kHz, so its upper band is missing",
-                "Use a model that was trained on audio of this sample rate",
-                utterance.audio,
-            )
+        require_bandwidth(utterance.audio, sound.samplerate, rate)
         blocks = _mono_blocks(utterance, sound)
         if sound.samplerate != rate:
             blocks = _resample(blocks, sound.samplerate, rate)
@@ -52,9 +48,15 @@ def read_audio(utterance: Utterance, rate: int) -> Floats:
     return samples
 
 
-def is_wide_enough(audio_rate: int, rate: int) -> bool:
-    """Whether audio covers most of the band that a model at `rate` listens to."""
-    return audio_rate >= 0.75 * rate
+def require_bandwidth(audio: str, audio_rate: int, rate: int) -> None:
+    """Refuse audio that lacks much of the band that a model at `rate` listens to."""
+    if audio_rate < MIN_BAND_SHARE * rate:
+        raise InputError(
+            f"The audio is sampled at {audio_rate / 1000:g} kHz"
+            f" and the model at {rate / 1000:g} kHz, so its upper band is missing",
+            "Use a model that was trained on audio of this sample rate",
+            audio,
+        )
 
 
 def model_rate(utterances: Iterable[Utterance]) -> int:
@@ -62,7 +64,8 @@ def model_rate(utterances: Iterable[Utterance]) -> int:
     narrow = total = 0.0
     for utterance in utterances:
         total += utterance.seconds
-        narrow += 0 if is_wide_enough(utterance.rate, WIDEBAND) else utterance.seconds
+        if utterance.rate < MIN_BAND_SHARE * WIDEBAND:
+            narrow += utterance.seconds
     return NARROWBAND if narrow > NARROWBAND_SHARE * total else WIDEBAND
 
 
@@ -92,7 +95,10 @@ def _mono_blocks(utterance: Utterance, sound: soundfile.SoundFile) -> Iterator[F
     """Read in blocks, so that a long recording is never in memory with all its channels."""
     span = _span(utterance, sound)
     if span.start:
-        sound.seek(span.start)
+        # An MP3 frame borrows bits from those before it, so decoding starts a second early.
+        run_up = min(span.start, sound.samplerate) if sound.format == "MP3" else 0
+        sound.seek(span.start - run_up)
+        sound.read(run_up)
     channel = 0 if sound.channels == 1 else utterance.channel
     left = len(span)
     while left:

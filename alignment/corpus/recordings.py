@@ -25,6 +25,12 @@ _SHORT_OGG = "lacks an end-of-stream bit.\nOgg: Junk after the last page"
 _SPHERE_SAMPLES = re.compile(rb"\nsample_count -i (\d+)")
 
 
+class _SequentialFile(soundfile.SoundFile):
+    def seekable(self) -> bool:
+        """Otherwise soundfile seeks after each read, and an MP3 decoder loses its state."""
+        return False
+
+
 def is_url(location: str) -> bool:
     return "://" in location
 
@@ -50,7 +56,7 @@ def open_recording(utterance: Utterance) -> Iterator[soundfile.SoundFile]:
                 source = BytesIO(file.read().replace(_EMPTY_DATA, b"data\xff\xff\xff\xff", 1))
             elif not utterance.command and not is_url(location):
                 source = os.fsencode(location)  # By name, libsndfile reads without the GIL.
-            sound = stack.enter_context(soundfile.SoundFile(source))
+            sound = stack.enter_context(_SequentialFile(source))
             if _ends_early(sound, header):
                 raise truncated(utterance)
             yield sound

@@ -81,7 +81,7 @@ def merge(corpora: Iterable[Corpus]) -> Corpus:
     kept: dict[str, Utterance] = {}
     earlier: dict[tuple[object, ...], str] = {}
     for corpus in corpora:
-        added = {}
+        added: dict[tuple[object, ...], str] = {}
         for utterance in corpus.utterances:
             length = utterance.samples or utterance.end
             span = (recordings[utterance.audio], utterance.start, length, utterance.channel)

@@ -1,6 +1,5 @@
 """Words and their pronunciations."""
 
-import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -11,7 +10,14 @@ from os import PathLike
 import numpy as np
 
 from alignment.language.lexicon_file import Pronunciation, read_pronunciations
-from alignment.language.spelling import APOSTROPHES, fold, is_punctuation, is_tag, split_words
+from alignment.language.spelling import (
+    APOSTROPHES,
+    fold,
+    is_punctuation,
+    is_tag,
+    split_letters,
+    split_words,
+)
 from bam.arrays import Floats, Ints, Longs, offsets_of, ranges
 from bam.errors import InputError
 from bam.phones import FIRST_SPEECH_PHONE, NOISE
@@ -158,13 +164,18 @@ def read_lexicon(path: str | PathLike[str], encoding: str = "utf-8") -> Lexicon:
 
 def spelled_lexicon(words: Iterable[str]) -> Lexicon:
     """A lexicon whose phones are the words' letters, for a language with no dictionary."""
-    spellings = {fold(word): word for word in sorted(set(words)) if word and not is_tag(word)}
-    return build_lexicon({word: {_spell(folded): 1.0} for folded, word in spellings.items()})
+    spellings = {fold(word): word for word in sorted(set(words))}
+    return build_lexicon(
+        {
+            word: {_spell(folded): 1.0}
+            for folded, word in spellings.items()
+            if folded and not is_tag(word)
+        }
+    )
 
 
-def _spell(folded: str) -> Pronunciation:
-    # A Hangul syllable is a block of letters, which only its decomposed form shows.
-    letters = "".join(unicodedata.normalize("NFD", c) if "가" <= c <= "힣" else c for c in folded)
+def _spell(word: str) -> Pronunciation:
+    letters = split_letters(word)
     # An apostrophe inside a word is seldom spoken, and a phone lasts three frames or more.
     return tuple(letters[0] + letters[1:-1].replace("'", "") + letters[1:][-1:])
 

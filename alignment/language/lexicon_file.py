@@ -9,10 +9,13 @@ from bam.errors import InputError
 from bam.textfile import read_lines
 
 Pronunciation = tuple[str, ...]
+Row = tuple[int, tuple[str, ...]]
+"""A line's number and its fields."""
 
 MAX_WORD_PHONES = 1000
 
 _NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]\d+)?", re.ASCII)
+_SEPARATED = re.compile("[,;]")
 _SILENCE_COLUMNS = 3
 """The Montreal Forced Aligner follows a probability with this many numbers about pauses."""
 
@@ -22,6 +25,7 @@ def read_pronunciations(
 ) -> dict[str, dict[Pronunciation, float]]:
     """Each word's pronunciations, with their probabilities."""
     rows = _read_rows(path, encoding)
+    _refuse_csv(rows, path)
     weighted = _has_probabilities({fields[1] for _, fields in rows if len(fields) > 1})
     entries: dict[str, dict[Pronunciation, float]] = {}
     for number, fields in rows:
@@ -50,7 +54,7 @@ def read_pronunciations(
     return entries
 
 
-def _read_rows(path: str | PathLike[str], encoding: str) -> list[tuple[int, tuple[str, ...]]]:
+def _read_rows(path: str | PathLike[str], encoding: str) -> list[Row]:
     """The fields of each line, without comments."""
     rows, hashed = [], []
     for number, line in read_lines(path, encoding):
@@ -78,6 +82,13 @@ def _read_rows(path: str | PathLike[str], encoding: str) -> list[tuple[int, tupl
             )
         ]
     return rows
+
+
+def _refuse_csv(rows: list[Row], path: str | PathLike[str]) -> None:
+    """`cat,K AE T` would pass for the word `cat,K`, so a spreadsheet's export has to be caught."""
+    if len(rows) > 2 and all(_SEPARATED.search(fields[0]) for _, fields in rows[2:]):
+        problem = "The columns are separated by commas or semicolons"
+        raise InputError(problem, "Save the file with tabs or spaces instead", path, rows[0][0])
 
 
 def _has_probabilities(second_fields: set[str]) -> bool:

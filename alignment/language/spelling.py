@@ -10,7 +10,11 @@ SILENCE_MARKS = frozenset({"<s>", "</s>", "<sil>", "!sil"})
 VARIANT_MARK = re.compile(r"(?<=.)\(\d+\)$")
 """The end of `word(2)`, which numbers a pronunciation."""
 
-_STRAIGHTEN = str.maketrans(dict.fromkeys(APOSTROPHES, "'"))
+_INVISIBLE = "\xad\u200b\u200e\u200f\u2060\ufeff"
+"""Hints for breaking lines and for their direction, which come along with pasted text."""
+_PLAIN = str.maketrans(APOSTROPHES, "'" * len(APOSTROPHES), _INVISIBLE)
+_DIGIT_MARK = re.compile(r"(?<=\d)[.,:](?=\d)")
+_HANGUL = re.compile("[가-힣]+")
 _TAG = re.compile(r"(<[^<>]+>|\[[^\[\]]+\]|\+\+[^+]+\+\+)")
 
 
@@ -19,7 +23,13 @@ def fold(word: str) -> str:
     if word.isascii():
         return word.lower()
     caseless = unicodedata.normalize("NFD", word).casefold()
-    return unicodedata.normalize("NFC", caseless).translate(_STRAIGHTEN)
+    return unicodedata.normalize("NFC", caseless.translate(_PLAIN))
+
+
+def split_letters(word: str) -> str:
+    """A word's letters, folded. A Hangul syllable is a block of several."""
+    folded = fold(word)
+    return _HANGUL.sub(lambda block: unicodedata.normalize("NFD", block[0]), folded)
 
 
 def is_tag(word: str) -> bool:
@@ -36,7 +46,7 @@ def is_punctuation(character: str) -> bool:
 def split_words(text: str, letters: frozenset[str] = frozenset()) -> list[str]:
     """The words of `text` as they are spelled there, without punctuation.
 
-    Characters in `letters`, apostrophes inside a word, and tags such as `[noise]` stay.
+    Characters in `letters`, apostrophes inside a word, numbers and tags like `[noise]` stay whole.
     """
     words = []
     for token in text.split():
@@ -50,8 +60,10 @@ def split_words(text: str, letters: frozenset[str] = frozenset()) -> list[str]:
 
 
 def _split_at_punctuation(token: str, letters: frozenset[str]) -> list[str]:
+    kept = letters.union(APOSTROPHES)
     spaced = "".join(
-        " " if is_punctuation(c) and c not in letters and c not in APOSTROPHES else c for c in token
+        " " if is_punctuation(c) and c not in kept and not _DIGIT_MARK.match(token, at) else c
+        for at, c in enumerate(token)
     )
     quotes = "'’‘" if letters.isdisjoint(APOSTROPHES) else ""
-    return [word for piece in spaced.split() if (word := piece.strip(quotes))]
+    return [word for piece in spaced.split() if (word := piece.strip(quotes + _INVISIBLE))]
