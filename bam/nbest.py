@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from bam.errors import InputError
-from bam.storage import atomic_path
+from bam.text_output import atomic_text
 from bam.textfile import read_lines
 
 VERSION = 1
@@ -61,13 +61,13 @@ def read_nbest(path: str | Path, encoding: str = "utf-8") -> Iterator[NBest]:
         except InputError as error:
             raise InputError(error.problem, error.remedy, path, number) from None
         if (first := first_lines.setdefault(nbest.id, number)) != number:
-            problem = f"the id {nbest.id!r} is on line {first} too"
+            problem = f"The id {nbest.id!r} is on line {first} too"
             raise InputError(problem, "Keep one list an utterance", path, number)
         yield nbest
 
 
 def write_nbest(lists: Iterable[NBest], path: str | Path) -> None:
-    with atomic_path(path) as temporary, temporary.open("w", encoding="utf-8") as file:
+    with atomic_text(path) as file:
         for nbest in lists:
             record = _present(nbest) | {"hypotheses": [_present(h) for h in nbest.hypotheses]}
             file.write(
@@ -78,10 +78,10 @@ def write_nbest(lists: Iterable[NBest], path: str | Path) -> None:
 def check_limits(count: int, text: str, path: Path | None = None, line: int | None = None) -> None:
     """Refuse `text` as a list's hypothesis number `count` if either is past its limit."""
     if count > MAX_HYPOTHESES:
-        problem = f"the list has over {MAX_HYPOTHESES:,} hypotheses"
+        problem = f"The list has over {MAX_HYPOTHESES:,} hypotheses"
         raise InputError(problem, "Keep the best ones", path, line)
     if len(text) > MAX_WORDS and len(text.split()) > MAX_WORDS:
-        problem = f"a hypothesis has over {MAX_WORDS:,} words"
+        problem = f"A hypothesis has over {MAX_WORDS:,} words"
         raise InputError(problem, "Cut the recording into segments", path, line)
 
 
@@ -93,19 +93,19 @@ def _parse_list(line: str) -> NBest:
     try:
         record = json.loads(line.strip())
     except (ValueError, RecursionError) as error:
-        raise InputError(f"this is not JSON ({getattr(error, 'msg', error)})", _SHAPE) from None
+        raise InputError(f"This is not JSON ({getattr(error, 'msg', error)})", _SHAPE) from None
     if not isinstance(record, dict) or not isinstance(record.get("hypotheses"), list):
-        raise InputError('there is no list of "hypotheses"', _SHAPE)
+        raise InputError('There is no list of "hypotheses"', _SHAPE)
     if record.get("version", VERSION) != VERSION:
-        raise InputError(f"the format's version is not {VERSION}", "Upgrade bam")
+        raise InputError(f"The format's version is not {VERSION}", "Upgrade bam")
     name = record.get("id")
     name = _text(str(name) if type(name) is int else name, "id")
     if not name:
-        raise InputError('the "id" is empty', "Give the id of the utterance in its corpus")
+        raise InputError('The "id" is empty', "Give the id of the utterance in its corpus")
 
     hypotheses = tuple(_parse_hypothesis(h, rank) for rank, h in enumerate(record["hypotheses"], 1))
     if len({hypothesis.am is None for hypothesis in hypotheses}) > 1:
-        raise InputError('only some hypotheses have "am" and "lm"', "Score a whole list one way")
+        raise InputError('Only some hypotheses have "am" and "lm"', "Score a whole list one way")
     overall, each = record.get("confidence"), record.get("word_confidences")
     if each is not None:
         words = hypotheses[0].text.split() if hypotheses else []
@@ -120,7 +120,7 @@ def _parse_list(line: str) -> NBest:
 
 def _parse_hypothesis(record: object, rank: int) -> Hypothesis:
     if not isinstance(record, dict):
-        raise InputError(f"hypothesis {rank} is not an object", _SHAPE)
+        raise InputError(f"Hypothesis {rank} is not an object", _SHAPE)
     text = _text(record.get("text"), "text")
     check_limits(rank, text)
     am, lm, bam, score, total = (
@@ -129,7 +129,7 @@ def _parse_hypothesis(record: object, rank: int) -> Hypothesis:
     if am is None and total is None:
         score, total = None, score
     if (am is None) != (lm is None) or (am is None and total is None):
-        raise InputError(f"hypothesis {rank} lacks a score", 'Give "am" and "lm", or one "score"')
+        raise InputError(f"Hypothesis {rank} lacks a score", 'Give "am" and "lm", or one "score"')
     return Hypothesis(text, am, lm, bam, score, total)
 
 

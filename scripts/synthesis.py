@@ -13,6 +13,7 @@ from scipy.io import wavfile
 from alignment.language.arpa import write_arpa
 from alignment.language.kneser_ney import KneserNeyOptions, estimate
 from bam.storage import atomic_path
+from bam.text_output import atomic_text
 
 from .formants import PAUSE, RATE, Voice, speak
 from .synthetic_language import PRONUNCIATIONS, draw_sentence
@@ -43,13 +44,13 @@ def make_corpus(folder: Path, size: float = 1.0, seed: int = 0) -> SyntheticCorp
     sets = {name: folder / f"{name}.jsonl" for name in _SETS}
     corpus = SyntheticCorpus(**sets, lexicon=folder / "lexicon.txt", lm=folder / "lm.arpa")
     for name, (minutes, speakers) in _SETS.items():
-        with atomic_path(sets[name]) as temporary, temporary.open("w") as file:
+        with atomic_text(sets[name]) as file:
             for number in range(speakers):
                 speaker, seconds = f"synthetic-{name}-{number:02}", 60 * minutes * size / speakers
                 records = _record(folder, speaker, seconds, random.Random(f"{seed} {speaker}"))
                 file.writelines(json.dumps(record) + "\n" for record in records)
 
-    with atomic_path(corpus.lexicon) as temporary, temporary.open("w") as file:
+    with atomic_text(corpus.lexicon) as file:
         for word, variants in PRONUNCIATIONS.items():
             file.writelines(f"{word} {' '.join(phones)}\n" for phones in variants)
     rng = random.Random(seed)

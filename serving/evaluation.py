@@ -43,13 +43,13 @@ def evaluate(corpus: Corpus, lists: Iterable[NBest]) -> Evaluation:
     """
     pending = {u.id: scored_words(u.text) for u in corpus.utterances if u.text is not None}
     if not any(pending.values()):
-        raise InputError("the corpus has no transcripts", "Score against a transcribed corpus")
+        raise InputError("The corpus has no transcripts", "Score against a transcribed corpus")
     utterances = len(pending)
     ids = {u.id for u in corpus.utterances} | {skip.id for skip in corpus.skipped}
     best = oracle = WordErrors()
     for nbest in lists:
         if nbest.id not in ids:
-            problem = f"there is a list for {nbest.id!r}, but the corpus has no such utterance"
+            problem = f"There is a list for {nbest.id!r}, but the corpus has no such utterance"
             raise InputError(problem, "Give the corpus that the lists were decoded from")
         if (reference := pending.pop(nbest.id, None)) is not None:
             hypotheses = [scored_words(h.text) for h in nbest.hypotheses] or [[]]

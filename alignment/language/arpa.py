@@ -1,6 +1,5 @@
 """Language models in the ARPA format."""
 
-import gzip
 import math
 import re
 from collections import defaultdict
@@ -13,7 +12,7 @@ import numpy as np
 from alignment.language.ngram import END, NGramModel, NGrams
 from bam.arrays import Floats
 from bam.errors import InputError
-from bam.storage import atomic_path
+from bam.text_output import atomic_text
 from bam.textfile import read_lines
 
 MAX_ORDER = 20
@@ -27,7 +26,7 @@ def read_arpa(path: str | Path, encoding: str = "utf-8") -> NGramModel:
     r"""Read a model, plain or gzipped. Text before `\data\` and the counts after it are ignored."""
     lines = read_lines(path, encoding)
     if not any(line.strip() == "\\data\\" for _, line in lines):
-        raise InputError("there is no \\data\\ line", "Give a language model in ARPA format", path)
+        raise InputError("There is no \\data\\ line", "Give a language model in ARPA format", path)
     number, heading = next((row for row in lines if row[1].lstrip().startswith("\\")), (None, ""))
 
     vocabulary: dict[str, int] = defaultdict(count().__next__)
@@ -35,17 +34,17 @@ def read_arpa(path: str | Path, encoding: str = "utf-8") -> NGramModel:
     while heading.strip() != "\\end\\":
         length = len(tables) + 1
         if not heading:
-            raise InputError("the file stops before \\end\\", "Copy or build it again", path)
+            raise InputError("The file stops before \\end\\", "Copy or build it again", path)
         if not re.fullmatch(rf"\s*\\{length}-grams:\s*", heading):
             remedy = "Put the sections in order, and leave none out"
-            raise InputError(f"expected \\{length}-grams: or \\end\\", remedy, path, number)
+            raise InputError(f"Expected \\{length}-grams: or \\end\\", remedy, path, number)
         if length > MAX_ORDER:
-            raise InputError(f"the order is over {MAX_ORDER}", "Use a lower order", path, number)
+            raise InputError(f"The order is over {MAX_ORDER}", "Use a lower order", path, number)
         section = _Section(path, length, vocabulary)
         number, heading = section.read(lines)
         tables.append(section.table())
     if not any(word.lower() == END for word in vocabulary):
-        raise InputError(f"the model has no {END}", "Build it with sentence markers", path)
+        raise InputError(f"The model has no {END}", "Build it with sentence markers", path)
     return NGramModel.from_ngrams(list(vocabulary), tables)
 
 
@@ -100,7 +99,7 @@ class _Section:
 
     def _malformed(self, number: int) -> InputError:
         remedy = f"Write a log-probability, {self.length} word(s) and an optional back-off weight"
-        return InputError(f"this is not a {self.length}-gram", remedy, self.path, number)
+        return InputError(f"This is not a {self.length}-gram", remedy, self.path, number)
 
 
 def _numbers(texts: list[str]) -> list[float]:
@@ -113,13 +112,8 @@ def _numbers(texts: list[str]) -> list[float]:
 
 def write_arpa(model: NGramModel, path: str | Path) -> None:
     """Write a model, gzipped if the name ends in `.gz`."""
-    with atomic_path(path) as temporary, temporary.open("wb") as file:
-        blocks = (text.encode() for text in _format(model))
-        if Path(path).suffix.lower() == ".gz":
-            with gzip.GzipFile("", "wb", compresslevel=1, fileobj=file, mtime=0) as packed:
-                packed.writelines(blocks)
-        else:
-            file.writelines(blocks)
+    with atomic_text(path) as file:
+        file.writelines(_format(model))
 
 
 def _format(model: NGramModel) -> Iterator[str]:

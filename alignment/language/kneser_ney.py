@@ -31,11 +31,11 @@ class KneserNeyOptions:
 
     def __post_init__(self) -> None:
         if not 1 <= self.order <= 5:
-            raise InputError(f"the n-gram order is {self.order}", "Choose one from 1 to 5")
+            raise InputError(f"The n-gram order is {self.order}", "Choose one from 1 to 5")
         if self.vocabulary_size is not None and self.vocabulary_size < 1:
-            raise InputError(f"the vocabulary size is {self.vocabulary_size}", "Give 1 or more")
+            raise InputError(f"The vocabulary size is {self.vocabulary_size}", "Give 1 or more")
         if not self.min_counts or list(self.min_counts) != sorted(self.min_counts):
-            raise InputError("the minimum counts fall or are missing", "Give them in rising order")
+            raise InputError("The minimum counts fall or are missing", "Give them in rising order")
 
 
 def read_sentences(paths: Iterable[str | Path], encoding: str = "utf-8") -> Iterator[list[str]]:
@@ -86,7 +86,7 @@ def _number_words(
     text = chain.from_iterable((BEGIN, *sentence, END) for sentence in sentences)
     tokens = np.fromiter(map(numbers.__getitem__, text), np.int32)
     if len(numbers) == 2:
-        raise InputError("the text has no words", "Give a text with one sentence a line")
+        raise InputError("The text has no words", "Give a text with one sentence a line")
 
     spellings: dict[str, str] = {}
     totals: Counter[str] = Counter()

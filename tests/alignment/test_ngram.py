@@ -159,10 +159,10 @@ def test_forms_of_one_file_score_alike(tmp_path, text):
     [
         ("\\data\\", "", "no .data"),
         ("\\end\\", "", "stops before"),
-        ("-0.4", "nan", ":8: this is not a 1-gram"),
-        ("-0.25", "-0,25", ":8: this is not a 1-gram"),
-        ("-0.1\t<s> café", "-0.1 café", ":12: this is not a 2-gram"),
-        ("\\2-grams", "\\3-grams", ":11: expected .2-grams"),
+        ("-0.4", "nan", ":8: This is not a 1-gram"),
+        ("-0.25", "-0,25", ":8: This is not a 1-gram"),
+        ("-0.1\t<s> café", "-0.1 café", ":12: This is not a 2-gram"),
+        ("\\2-grams", "\\3-grams", ":11: Expected .2-grams"),
         ("</s>", "c", "no </s>"),
     ],
 )

@@ -32,11 +32,12 @@ def random_list(rng, name):
     return NBest(name, tuple(hypotheses), *rng.choice([(), (rng.random(), each)]))
 
 
-def test_random_lists_are_read_as_they_were_written(tmp_path):
+@pytest.mark.parametrize("name", ["lists.jsonl", "lists.jsonl.gz"])
+def test_random_lists_are_read_as_they_were_written(tmp_path, name):
     rng = random.Random(0)
     lists = [random_list(rng, f"é {k}") for k in range(300)]
-    write_nbest(lists, tmp_path / "lists.jsonl")
-    assert list(read_nbest(tmp_path / "lists.jsonl")) == lists
+    write_nbest(lists, tmp_path / name)
+    assert list(read_nbest(tmp_path / name)) == lists
 
 
 def test_absent_fields_are_left_out_and_numpy_scores_are_numbers(tmp_path):
@@ -67,7 +68,7 @@ BAD_LINES = {
     '"am" is 1000': line(GUESS | {"am": 10**400}),
     '"lm" is True': line(GUESS | {"lm": True}),
     "lacks a score": line({"text": "a", "am": -1}),
-    "only some": line(GUESS, {"text": "a", "score": -1}),
+    "Only some": line(GUESS, {"text": "a", "score": -1}),
     "does not match": line(GUESS, word_confidences=[0.5]),
     "version": line(version=2),
     "over 10,000": line(*[GUESS] * (MAX_HYPOTHESES + 1)),

@@ -1,0 +1,36 @@
+"""Any recogniser's N-best lists in, and the best hypotheses out for other tools."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from alignment.export import as_field
+from bam.nbest import NBest, read_nbest
+from bam.text_output import atomic_text
+from serving import kaldi_lists, sphinx_lists
+
+
+def read_lists(path: str | Path, encoding: str = "utf-8") -> Iterator[NBest]:
+    """Read Kaldi's archives, PocketSphinx's files or JSON Lines, as the name of `path` says."""
+    path = Path(path)
+    if path.suffix in kaldi_lists.SUFFIXES:
+        return kaldi_lists.read_kaldi_lists(path.with_suffix(""), encoding)
+    if not path.is_file() and Path(f"{path}.words").is_file():
+        return kaldi_lists.read_kaldi_lists(path, encoding)
+    if path.is_dir() or path.suffix.lower() in sphinx_lists.SUFFIXES:
+        return sphinx_lists.read_sphinx_lists(path, encoding)
+    return read_nbest(path, encoding)
+
+
+def write_kaldi_text(lists: Iterable[NBest], path: str | Path) -> None:
+    """Write `id words` for the best hypothesis of each list."""
+    with atomic_text(path) as file:
+        for nbest in lists:
+            file.write(" ".join([as_field(nbest.id), *nbest.text.split()]) + "\n")
+
+
+def write_trn(lists: Iterable[NBest], path: str | Path) -> None:
+    """Write sclite's `words (id)` for the best hypothesis of each list."""
+    with atomic_text(path) as file:
+        for nbest in lists:
+            name = as_field(nbest.id).replace("(", "%28").replace(")", "%29")
+            file.write(" ".join([*nbest.text.split(), f"({name})"]) + "\n")
