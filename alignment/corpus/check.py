@@ -72,7 +72,7 @@ class Findings:
             yield Problem(
                 f"Phones said fewer than {RARE_PHONE_COUNT} times:"
                 f" {_sample(_counted(self.rare_phones))}",
-                "Correct any that are typing errors; replace the rest by commoner ones, or add speech",
+                "Correct any typing errors; replace the rest by commoner phones, or add speech",
             )
         if self.missing_from_lexicon:
             yield Problem(

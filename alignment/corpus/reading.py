@@ -11,9 +11,11 @@ from alignment.corpus.entries import AUDIO_SUFFIXES, Entry, ReadOptions
 from alignment.corpus.folders import read_audio_file, read_folder
 from alignment.corpus.json_lines import read_json_lines
 from alignment.corpus.kaldi import read_kaldi
+from alignment.corpus.recordings import is_url
 from alignment.corpus.sphinx import read_sphinx
 from alignment.corpus.utterance import Corpus, Utterance
 from bam.errors import InputError, Skip
+from bam.parallel import ordered_map
 
 __all__ = ["ReadOptions", "check_losses", "group_skips", "read_corpus"]
 
@@ -21,6 +23,7 @@ _LAYOUTS = (
     "Give a Kaldi data directory, a Sphinx .fileids file, a LibriSpeech tree,"
     " a folder of audio with .lab, .txt or .TextGrid files, a .jsonl file, or one audio file"
 )
+_FETCH_THREADS = 4
 _PARTICULARS = re.compile(r"^.*?: (?=[A-Z]|cannot)|\d+")
 """The place that a reason begins with, and the numbers in it."""
 
@@ -43,7 +46,13 @@ def read_corpus(
     ]
     if not items:
         raise InputError("The corpus has no utterances", _LAYOUTS, path)
-    return Corpus.of(map(_measured, items) if measure else items)
+    if not measure:
+        return Corpus.of(items)
+    # Threads pay only where there is a network or a command to wait for.
+    waits = any(isinstance(u, Utterance) and (u.command or is_url(u.audio)) for u in items)
+    return Corpus.of(
+        ordered_map(_measured, items, _FETCH_THREADS) if waits else map(_measured, items)
+    )
 
 
 def group_skips(skipped: Iterable[Skip]) -> list[list[Skip]]:

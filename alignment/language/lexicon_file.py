@@ -15,7 +15,7 @@ Row = tuple[int, tuple[str, ...]]
 MAX_WORD_PHONES = 1000
 
 _NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]\d+)?", re.ASCII)
-_SEPARATED = re.compile("[,;]")
+_CSV = re.compile('[,;]|^".+"$')
 _SILENCE_COLUMNS = 3
 """The Montreal Forced Aligner follows a probability with this many numbers about pauses."""
 
@@ -36,6 +36,9 @@ def read_pronunciations(
                 problem = f"{word!r} has the probability {phones[0]}"
                 raise InputError(problem, "Give it one above 0 and at most 1", path, number)
             phones = _without_silence_columns(phones[1:])
+        elif weighted and any(map(_is_fraction, phones)):
+            problem = f"{word[:80]!r} is followed by {phones[0][:80]!r}, and only then by a number"
+            raise InputError(problem, "Write one word, its probability, its phones", path, number)
         if not phones:
             remedy = "Write the word, then its phones, with spaces or tabs between them"
             raise InputError(f"{word[:80]!r} has no phones", remedy, path, number)
@@ -86,9 +89,9 @@ def _read_rows(path: str | PathLike[str], encoding: str) -> list[Row]:
 
 def _refuse_csv(rows: list[Row], path: str | PathLike[str]) -> None:
     """`cat,K AE T` would pass for the word `cat,K`, so a spreadsheet's export has to be caught."""
-    if len(rows) > 2 and all(_SEPARATED.search(fields[0]) for _, fields in rows[2:]):
-        problem = "The columns are separated by commas or semicolons"
-        raise InputError(problem, "Save the file with tabs or spaces instead", path, rows[0][0])
+    if len(rows) > 2 and all(_CSV.search(fields[0]) for _, fields in rows[2:]):
+        problem = "The columns are quoted, or separated by commas or semicolons"
+        raise InputError(problem, "Separate them by tabs or spaces only", path, rows[0][0])
 
 
 def _has_probabilities(second_fields: set[str]) -> bool:

@@ -98,6 +98,8 @@ def test_any_spelling_is_a_word(read, word):
         ("b -1.5 B", "probability"),
         ("b" + " B" * 1001, "more than 1,000"),
         ("b,B IY\nc,S IY\nd,D IY", "comma"),
+        ('"b" "B IY"\n"c" "S IY"\n"d" "D IY"', "quoted"),
+        ("new york 0.5 N\nb 1.0 B", "followed by 'york'"),
     ],
 )
 def test_a_bad_entry_is_refused_by_line(read, line, message):
