@@ -162,7 +162,7 @@ def _compare(
     if lm_words is None:
         return (), {}
     ids = lexicon.ids(lm_words)
-    lacking = (lm_words[index] for index in np.flatnonzero(ids == UNKNOWN))
+    lacking = (lm_words[index] for index in np.flatnonzero(ids == UNKNOWN).tolist())
     unmodelled = np.setdiff1d(np.flatnonzero(word_counts), [UNKNOWN, *ids])
     counts = Counter({lexicon.words[word]: int(word_counts[word]) for word in unmodelled})
     return tuple(word for word in lacking if not is_tag(word)), dict(counts.most_common())

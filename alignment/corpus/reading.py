@@ -24,7 +24,7 @@ _LAYOUTS = (
     " a folder of audio with .lab, .txt or .TextGrid files, a .jsonl file, or one audio file"
 )
 _FETCH_THREADS = 4
-_PARTICULARS = re.compile(r"^.*?: (?=[A-Z]|cannot)|\d+")
+_PARTICULARS = re.compile(r"^.*?: (?=[A-Z])|\d+")
 """The place that a reason begins with, and the numbers in it."""
 
 

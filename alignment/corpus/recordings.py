@@ -43,6 +43,8 @@ def truncated(utterance: Utterance) -> InputError:
 def open_recording(utterance: Utterance) -> Iterator[soundfile.SoundFile]:
     """Open the whole recording. Errors of decoding inside the block become `InputError` too."""
     location = utterance.audio
+    if location.lower().endswith(".raw") and not utterance.command:
+        raise InputError("Raw audio does not state its sample rate", "Convert it to WAV", location)
     try:
         with ExitStack() as stack:
             file = BytesIO(_run(location)) if utterance.command else open_binary(location)

@@ -133,6 +133,11 @@ def test_samples_that_are_not_numbers_are_refused(tmp_path):
         hear(saved(tmp_path / "a.wav", np.append(chord(), np.nan), subtype="FLOAT"))
 
 
+def test_audio_without_a_header_is_refused(tmp_path):
+    with pytest.raises(InputError, match="Convert it to WAV"):
+        hear(saved(tmp_path / "a.raw", chord(), subtype="PCM_16"))
+
+
 def test_a_command_gives_its_output_or_its_complaint(tmp_path):
     command = f"cat {shlex.quote(str(saved(tmp_path / 'a.wav', chord())))}"
     np.testing.assert_array_equal(hear(command, command=True), chord())
