@@ -25,7 +25,7 @@ def atomic_path(path: Location) -> Iterator[Path]:
             temporary.unlink(missing_ok=True)
     except OSError as error:
         raise InputError(
-            f"cannot be written: {error.strerror or error}", "Choose another output", path
+            f"Cannot be written: {error.strerror or error}", "Choose another output", path
         ) from error
 
 
@@ -34,4 +34,28 @@ def open_binary(location: Location) -> BinaryIO:
     try:
         return Path(location).open("rb")
     except OSError as error:
-        raise InputError(f"cannot be read: {error.strerror}", "Check the path", location) from error
+        raise InputError(f"Cannot be read: {error.strerror}", "Check the path", location) from error
+
+
+def read_bytes(location: Location) -> bytes:
+    with open_binary(location) as file:
+        return file.read()
+
+
+def write_bytes(location: Location, data: bytes) -> None:
+    """Write a whole file atomically."""
+    with atomic_path(location) as path:
+        path.write_bytes(data)
+
+
+def remove_file(location: Location) -> None:
+    Path(location).unlink(missing_ok=True)
+
+
+def list_files(folder: Location) -> dict[str, int]:
+    """The name and size of each file directly in a folder. A missing folder has none."""
+    return {path.name: path.stat().st_size for path in Path(folder).glob("*") if path.is_file()}
+
+
+def join(folder: Location, name: str) -> str:
+    return f"{str(folder).rstrip('/')}/{name}"

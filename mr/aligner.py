@@ -1,0 +1,62 @@
+"""How a task turns a chunk into aligned speech."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import TYPE_CHECKING
+from uuid import uuid4
+
+from bam.errors import Skip
+from bam.storage import read_bytes
+from mr.chunks import Chunk
+from mr.mapper import Speech
+from mr.saved import read_speech
+
+# Reducers and mappers of saved speech do without the recogniser, and its time to import.
+if TYPE_CHECKING:
+    from alignment.first_pass import FirstPass
+    from alignment.logs import Transcriber
+
+
+@dataclass(frozen=True)
+class Aligner:
+    """The files of a first pass. A process loads them once a job, and only if a chunk needs it."""
+
+    first_pass: str
+    lm: str | None
+    job: str = field(default_factory=lambda: uuid4().hex)
+    """Keeps a later job from using what was loaded for this one: the files may have changed."""
+
+    def align(self, chunk: Chunk) -> Iterator[Speech | Skip]:
+        if chunk.saved:
+            yield from read_speech(chunk.saved)
+        elif chunk.logs:
+            for log in _transcriber(self, chunk.min_confidence).stretches(chunk.groups):
+                yield (
+                    log
+                    if isinstance(log, Skip)
+                    else Speech(log.utterance.id, log.frames, log.paths)
+                )
+        else:
+            from alignment.aligning import align_groups
+
+            for one in align_groups(load_first_pass(self), chunk.groups, jobs=1):
+                yield (
+                    one
+                    if isinstance(one, Skip)
+                    else Speech(one.utterance.id, one.frames, [one.path])
+                )
+
+
+@lru_cache(maxsize=1)
+def load_first_pass(aligner: Aligner) -> "FirstPass":
+    from alignment.first_pass import FirstPass
+
+    return FirstPass.from_bytes(read_bytes(aligner.first_pass))
+
+
+@lru_cache(maxsize=1)
+def _transcriber(aligner: Aligner, min_confidence: float) -> "Transcriber":
+    from alignment.logs import Transcriber
+
+    return Transcriber(load_first_pass(aligner), aligner.lm, min_confidence)

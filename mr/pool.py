@@ -1,0 +1,33 @@
+"""Worker processes on this machine."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from bam.parallel import blas
+
+Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
+
+ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+"""The environment of every task: results must not depend on how BLAS splits its work."""
+_IDLE_SECONDS = 30
+"""Workers leave after this long without work, so they do not outlive a killed driver."""
+
+
+@contextmanager
+def process_map(jobs: int) -> Iterator[Map]:
+    """Yield a `map` that runs in `jobs` processes, or in this one if that is 1."""
+    if jobs == 1:
+        with blas().limit(limits=1):
+            yield map
+        return
+    # loky neither forks, which is unsafe once there are threads, nor imports the caller's script.
+    from loky import ProcessPoolExecutor
+
+    pool = ProcessPoolExecutor(jobs, timeout=_IDLE_SECONDS, env=ONE_THREAD)
+    try:
+        yield pool.map
+    except BaseException:
+        pool.shutdown(kill_workers=True)
+        raise
+    pool.shutdown(wait=False)

@@ -1,0 +1,92 @@
+"""The embedded runner's sort: each chunk spills a sorted run, and each reducer merges its part.
+
+A run is one file of four arrays: where each reducer's records and frames begin, the records'
+headers, their ranks and their frames.
+"""
+
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from bam.arrays import Longs, offsets_of, ranges
+from bam.mphone import FIELDS, nesting_order
+from bam.storage import atomic_path
+from mr.records import Record, Records
+from mr.spec import JobSpec
+
+_HEADER = np.dtype([("key", "u2", FIELDS), ("total", "i4"), ("size", "i4")])
+BATCH_FRAMES = 1 << 17
+"""A reducer reads about this many frames at a time."""
+
+
+class _Part(NamedTuple):
+    """One reducer's part of a run, with the bytes where its ranks and frames begin."""
+
+    path: Path
+    headers: np.ndarray
+    ranks_at: int
+    frames_at: int
+
+
+def write_run(path: Path, records: Records, job: JobSpec) -> None:
+    firsts = job.reducers_of(records.keys).searchsorted(np.arange(job.reducers + 1))
+    bounds = np.column_stack([firsts, offsets_of(records.sizes)[firsts]])
+    headers = np.empty(len(records.keys), _HEADER)
+    headers["key"], headers["total"], headers["size"] = records.keys, records.totals, records.sizes
+    with atomic_path(path) as partial, partial.open("wb") as file:
+        file.writelines(array.data for array in (bounds, headers, records.ranks, records.frames))
+
+
+def merge_runs(paths: Sequence[Path], reducer: int, job: JobSpec) -> Iterator[Record]:
+    """One reducer's records, in nesting order. Neighbours with one key are joined."""
+    parts = [_open_part(path, reducer, job) for path in paths]
+    headers = np.concatenate([part.headers for part in parts])
+    keys, totals, sizes = (headers[name].copy() for name in ("key", "total", "size"))
+    offsets = offsets_of(sizes)
+    part_offsets = offsets[offsets_of([len(part.headers) for part in parts])]
+
+    order = nesting_order(keys)
+    batches = offsets_of(sizes[order])[:-1] // BATCH_FRAMES
+    for start, end in pairwise([*np.flatnonzero(np.diff(batches, prepend=-1)), len(order)]):
+        # Runs are sorted too, so a batch is one stretch of each.
+        batch = order[start:end]
+        wanted = ranges(offsets[batch], sizes[batch])
+        ranks, frames = _read(parts, part_offsets, wanted, job.dim)
+        changes = (keys[batch[1:]] != keys[batch[:-1]]).any(axis=1)
+        firsts = np.flatnonzero(np.append(True, changes))
+        total, size = (np.add.reduceat(x[batch], firsts, dtype=np.int64) for x in (totals, sizes))
+        yield from Records(keys[batch[firsts]], total, size, ranks, frames)
+
+
+def _open_part(path: Path, reducer: int, job: JobSpec) -> _Part:
+    with path.open("rb") as file:
+        bounds = np.fromfile(file, np.int64, 2 * (job.reducers + 1)).reshape(-1, 2)
+        (record, frame), (end, _), (records, frames) = bounds[[reducer, reducer + 1, -1]].tolist()
+        headers = np.fromfile(file, _HEADER, end - record, offset=record * _HEADER.itemsize)
+    ranks_at = bounds.nbytes + records * _HEADER.itemsize
+    return _Part(path, headers, ranks_at + 8 * frame, ranks_at + 8 * frames + 4 * job.dim * frame)
+
+
+def _read(
+    parts: Sequence[_Part], part_offsets: Longs, wanted: Longs, dim: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The ranks and frames with these numbers, which count through the parts end to end."""
+    owners = part_offsets.searchsorted(wanted, "right") - 1
+    firsts = np.full(len(parts), part_offsets[-1])
+    np.minimum.at(firsts, owners, wanted)
+    places = offsets_of(np.bincount(owners, minlength=len(parts)))
+    ranks, frames = np.empty(len(wanted), np.uint64), np.empty((len(wanted), dim), np.float32)
+    for part, skipped, (start, end) in zip(
+        parts, firsts - part_offsets[:-1], pairwise(places), strict=True
+    ):
+        if start < end:
+            with part.path.open("rb", buffering=0) as file:
+                for array, at in ((ranks, part.ranks_at), (frames, part.frames_at)):
+                    file.seek(at + skipped * array.strides[0])
+                    if file.readinto(array[start:end].data) != array[start:end].nbytes:
+                        raise EOFError(f"{part.path} is cut short")
+    picks = wanted + (places[:-1] - firsts)[owners]
+    return ranks.take(picks), frames.take(picks, axis=0)
