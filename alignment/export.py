@@ -8,11 +8,10 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import Literal
-from urllib.parse import quote
 
 from alignment.features.mfcc import FRAME_RATE
 from alignment.language.spelling import fold
-from bam.text_output import atomic_text
+from bam.text_output import as_field, atomic_text
 
 Format = Literal["jsonl", "textgrid", "ctm"]
 _Span = tuple[float, float, str]
@@ -43,11 +42,6 @@ def write_timings(timings: Iterable[Timing], folder: str | Path, format: Format)
     """Write the timings into `folder` as they come, and return how many there were."""
     write = {"jsonl": _write_jsonl, "ctm": _write_ctm, "textgrid": _write_textgrids}[format]
     return write(timings, Path(folder))
-
-
-def as_field(text: str) -> str:
-    """`text` with its white space percent-encoded, for formats that split lines at it."""
-    return re.sub(r"\s|%(?=[0-9A-F]{2})", lambda match: quote(match[0]), text)
 
 
 _field = lru_cache(1 << 16)(as_field)

@@ -2,10 +2,12 @@
 
 import gzip
 import io
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TextIO
+from urllib.parse import quote
 
 from bam.storage import atomic_path
 
@@ -19,3 +21,8 @@ def atomic_text(path: str | Path) -> Iterator[TextIO]:
         stream = gzip.GzipFile("", "wb", compresslevel=1, fileobj=file, mtime=0) if packed else file
         with io.TextIOWrapper(stream, "utf-8", newline="\n") as text:
             yield text
+
+
+def as_field(text: str) -> str:
+    """`text` with its white space percent-encoded, for formats that split lines at it."""
+    return re.sub(r"\s|%(?=[0-9A-F]{2})", lambda match: quote(match[0]), text)

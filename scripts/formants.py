@@ -10,8 +10,11 @@ from scipy.ndimage import gaussian_filter1d
 
 from bam.arrays import Doubles, Floats, Longs, offsets_of
 
-DIFFICULTY = 1.0
-"""Scales the background noise, and how far each sound strays from its target."""
+DIFFICULTY = 2.0
+"""Scales the background noise, and how far each sound strays from its target.
+
+Triphones trained on five minutes get about 2% of the words wrong at 1, and 13% at 2.
+"""
 
 RATE = 16_000
 HOP = 160
@@ -118,7 +121,7 @@ def speak(
 
     frames = fft.irfft(spectra) * _WINDOW
     frames[1:, :HOP] += frames[:-1, HOP:]
-    samples = np.roll(frames[:, :HOP], -HOP // 2) * 20_000
+    samples = np.roll(frames[:, :HOP], -HOP // 2) * 6000
     boundaries = HOP * offsets_of(lengths)[offsets_of(list(map(len, stretches)))]
     return samples.clip(-32768, 32767).astype(np.int16).ravel(), boundaries
 

@@ -3,9 +3,8 @@
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from alignment.export import as_field
 from bam.nbest import NBest, read_nbest
-from bam.text_output import atomic_text
+from bam.text_output import as_field, atomic_text
 from serving import kaldi_lists, sphinx_lists
 
 

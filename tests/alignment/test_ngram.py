@@ -4,12 +4,15 @@ import gzip
 import math
 import os
 import random
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from alignment.language.arpa import read_arpa, write_arpa
+from alignment.language.kneser_ney import KneserNeyOptions, estimate
 from bam.errors import InputError
 
 CLEAN = """\\data\\
@@ -121,6 +124,19 @@ def test_the_automaton_scores_as_the_model_does_without_the_dropped_word(tmp_pat
     assert (automaton.backoff < np.arange(len(automaton.backoff))).all()
     busy = {*automaton.source, *np.flatnonzero(np.isfinite(automaton.final_cost)), automaton.start}
     assert busy == set(range(len(automaton.backoff)))
+
+
+def test_kaldi_reads_a_written_model_as_the_same_automaton(tmp_path):
+    model = estimate(sentences(0, "abcd"), KneserNeyOptions())
+    write_arpa(model, tmp_path / "lm.arpa")
+    command = [sys.executable, "-m", "kaldilm", "--disambig-symbol=#0", tmp_path / "lm.arpa"]
+    text = subprocess.run(command, check=True, capture_output=True, text=True).stdout
+    arcs = [row for row in map(str.split, text.splitlines()) if len(row) == 5]
+    labels = 2 + np.arange(len(model.words), dtype=np.int32)  # after Kaldi's <eps> and #0
+    automaton = model.automaton(labels)
+    for label in labels:
+        theirs = sorted(float(row[4]) for row in arcs if int(row[2]) == label)
+        assert sorted(automaton.cost[automaton.label == label]) == pytest.approx(theirs, abs=1e-4)
 
 
 def test_minus_99_makes_no_arc_and_no_backoff(tmp_path):
