@@ -24,6 +24,8 @@ LANES = 32 if "+avx512f" in _FEATURES else 16
 kernel = njit(cache=True, nogil=True, error_model="numpy", _nrt=False)
 """Compiles a loop that allocates nothing. It counts no references either: threads that share a
 model would otherwise fight over the counter."""
+inlined = njit(error_model="numpy", _nrt=False, forceinline=True)
+"""Compiles a step of a kernel's inner loop, whose arguments would cost more than its work."""
 
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
 _INTS = ir.VectorType(ir.IntType(32), LANES)

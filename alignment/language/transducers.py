@@ -1,0 +1,94 @@
+"""The lexicon L, the grammar G and the transcript W.
+
+Word `w` has the label `w + 1`. Phone `p` at a position in its word has `4p + position + 1`, and
+the labels past the phones are auxiliary: they keep L∘G determinisable, and make no sound.
+"""
+
+import numpy as np
+
+from alignment.language.fst import Fst, arcs
+from alignment.language.lexicon import Lexicon
+from alignment.language.ngram import Automaton
+from bam.arrays import Ints, Longs, offsets_of, ranges
+from bam.phones import SILENCE, Position
+
+POSITIONS = len(Position)
+_AFTER_WORD, _BEFORE_WORD = 0, 1
+
+
+def first_auxiliary(lexicon: Lexicon) -> int:
+    return POSITIONS * len(lexicon.phones) + 1
+
+
+def positions_in(lengths: Longs) -> Ints:
+    """The `Position` of each phone of consecutive pronunciations."""
+    offsets = offsets_of(lengths)
+    positions = np.full(offsets[-1], Position.INSIDE, np.int32)
+    positions[offsets[:-1]], positions[offsets[1:] - 1] = Position.BEGIN, Position.END
+    positions[offsets[:-1][lengths == 1]] = Position.SINGLE
+    return positions
+
+
+def lexicon_fst(lexicon: Lexicon, words: Ints, pause: float, *, for_grammar: bool) -> Fst:
+    """L for the distinct `words`. Around each word there is silence with probability `pause`."""
+    variants = lexicon.word_offsets[words + 1] - lexicon.word_offsets[words]
+    kept = ranges(lexicon.word_offsets[words], variants)
+    lengths = lexicon.phone_offsets[kept + 1] - lexicon.phone_offsets[kept]
+    phones = lexicon.phone_ids[ranges(lexicon.phone_offsets[kept], lengths)]
+    labels = POSITIONS * phones + positions_in(lengths) + 1
+    back_off, no_pause, homophone = first_auxiliary(lexicon) + np.arange(3)
+    if for_grammar:
+        marks = _mark_homophones(labels, offsets_of(lengths))
+        labels = np.insert(labels, np.cumsum(lengths)[marks >= 0], homophone + marks[marks >= 0])
+        lengths = lengths + (marks >= 0)
+
+    # Arc i of the chains leads to a new state, unless it is the last of its pronunciation.
+    offsets = offsets_of(lengths)
+    firsts, lasts = offsets[:-1], offsets[1:] - 1
+    targets = 2 + np.arange(len(labels)) - np.repeat(np.arange(len(kept)), lengths)
+    sources, outputs, costs = targets - 1, np.zeros(len(labels)), np.zeros(len(labels))
+    sources[firsts], targets[lasts] = _BEFORE_WORD, _AFTER_WORD
+    outputs[firsts], costs[firsts] = np.repeat(words + 1, variants), -lexicon.log_probs[kept]
+    silence = POSITIONS * SILENCE + Position.SINGLE + 1
+    finals = np.full(2 + len(labels) - len(kept), np.inf, np.float32)
+    finals[_BEFORE_WORD] = 0
+    parts = [
+        arcs(sources, targets, labels, outputs, costs),
+        arcs(_AFTER_WORD, _AFTER_WORD, silence, 0, -np.log(pause)),
+        arcs(_AFTER_WORD, _BEFORE_WORD, no_pause * for_grammar, 0, -np.log1p(-pause)),
+    ]
+    if for_grammar:
+        parts.append(arcs(_BEFORE_WORD, _BEFORE_WORD, back_off, len(lexicon.words) + 1, 0))
+    return Fst.build(_AFTER_WORD, finals, *parts)
+
+
+def _mark_homophones(labels: Longs, offsets: Longs) -> Longs:
+    """Number the pronunciations that sound alike from 0; -1 for those that stand alone."""
+    raw, cuts = labels.tobytes(), (offsets * labels.itemsize).tolist()
+    alike: dict[bytes, list[int]] = {}
+    for number in range(len(cuts) - 1):
+        alike.setdefault(raw[cuts[number] : cuts[number + 1]], []).append(number)
+    marks = np.full(len(cuts) - 1, -1)
+    for numbers in alike.values():
+        if len(numbers) > 1:
+            marks[numbers] = range(len(numbers))
+    return marks
+
+
+def grammar_fst(automaton: Automaton, lexicon: Lexicon) -> Fst:
+    """G, for an automaton whose labels are word ids."""
+    a, backing = automaton, np.flatnonzero(automaton.backoff >= 0)
+    return Fst.build(
+        a.start,
+        a.final_cost,
+        arcs(a.source, a.target, a.label + 1, a.label + 1, a.cost),
+        arcs(backing, a.backoff[backing], len(lexicon.words) + 1, 0, a.backoff_cost[backing]),
+    )
+
+
+def transcript_fst(words: Ints) -> Fst:
+    """W: these words and no others."""
+    states = np.arange(len(words))
+    finals = np.append(np.full(len(words), np.inf, np.float32), np.float32(0))
+    _, table = arcs(states, states + 1, words + 1, words + 1, 0)
+    return Fst(0, np.append(states, [len(words)] * 2), table, finals)
