@@ -32,7 +32,7 @@ class KeyTable:
 
 def as_words(keys: np.ndarray) -> Words:
     """The same bytes, row by row, as 64-bit words."""
-    return np.require(keys, requirements="CAW").view(np.uint64)
+    return np.require(keys, requirements=["C", "A", "W"]).view(np.uint64)
 
 
 @numba.njit(cache=True, nogil=True)

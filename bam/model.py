@@ -57,7 +57,7 @@ class Manifest:
     def from_bytes(cls, data: bytes, source: Location) -> Self:
         """`source` is where the bytes are from, for messages."""
         fields = unseal(data, VERSION, source)
-        return cls(**fields | {"shards": [Shard(**shard) for shard in fields["shards"]]})
+        return cls(shards=[Shard(**shard) for shard in fields.pop("shards")], **fields)
 
 
 def read_manifest(folder: Location) -> Manifest:

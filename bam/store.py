@@ -33,7 +33,7 @@ class Mixtures:
     @classmethod
     def packed(cls, counts: Longs, sizes: Longs, rows: Floats) -> Self:
         """From the rows of all mixtures, one after another."""
-        rows = np.require(rows, np.float32, "CA")
+        rows = np.require(rows, np.float32, ["C", "A"])
         offsets = offsets_of(sizes)
         if offsets[-1] != len(rows):
             raise ValueError(f"{len(rows)} rows for mixtures of {offsets[-1]} Gaussians")
@@ -70,4 +70,4 @@ def _float_pointer(typing_context: Any, address: Any) -> Any:
 @numba.njit(cache=True, nogil=True)
 def rows_at(address: int, size: int, width: int) -> Floats:
     """A view of the (size, width) rows at an address."""
-    return numba.carray(_float_pointer(address), (size, width))
+    return numba.carray(_float_pointer(address), (size, width))  # type: ignore[call-arg]

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 from alignment.corpus.groups import Group, speaker_groups
@@ -17,7 +17,9 @@ class Chunk:
     min_confidence: float | None = None
     """Set for untranscribed logs, which are recognised before they are aligned."""
     saved: str | None = None
-    """A file of speech that is already aligned, in place of groups."""
+    """In place of groups, a file of saved speech, or of Kaldi's alignments."""
+    features: dict[str, str] = field(default_factory=dict)
+    """With Kaldi's alignments, the utterances to take, and the `path:offset` of their frames."""
 
     @property
     def logs(self) -> bool:
@@ -26,6 +28,13 @@ class Chunk:
     @property
     def utterances(self) -> list[Utterance]:
         return [utterance for group in self.groups for utterance in group]
+
+    @property
+    def files(self) -> list[str]:
+        """What its mapper reads."""
+        archives = {entry.rpartition(":")[0] for entry in self.features.values()}
+        audio = {utterance.audio for utterance in self.utterances}
+        return sorted(audio | archives | ({self.saved} if self.saved else set()))
 
     def to_json(self) -> str:
         """One line of ASCII without tabs."""

@@ -46,6 +46,9 @@ class ChunkJob(MRJob):
         finally:
             finished.set()
 
+    def mapper_init(self) -> None:
+        self.aligner = Aligner(self.options.first_pass, self.options.lm)
+
     def report(self, tally: Tally) -> bytes:
         """Add a tally to the engine's own counters, and return it as a line."""
         for name, amount in tally.counters.items():
@@ -63,31 +66,31 @@ class TrainingJob(ChunkJob):
     def job(self) -> JobSpec:
         return JobSpec.from_json(Path(self.options.settings).read_text())
 
-    def mapper_init(self) -> None:
-        self.aligner = Aligner(self.options.first_pass, self.options.lm)
-
     def mapper(self, _: None, line: bytes) -> Iterator[tuple[bytes, bytes]]:
         records, tally = map_chunk(Chunk.from_json(line), self.aligner, self.job)
         labels = labels_of(self.job.partitions(records.keys))
         size = 0
-        for label, value in zip(labels, map(Record.encode, records), strict=True):
-            size += len(label) + len(value) + len(b"\t\n")
-            yield label, value
+        with tally.timing("shuffle"):
+            for label, value in zip(labels, map(Record.encode, records), strict=True):
+                size += len(label) + len(value) + len(b"\t\n")
+                yield label, value
         tally.counters.update(shuffled_bytes=size)
         yield _TALLIES, b"\t" + self.report(tally)
 
     def reducer_init(self) -> None:
-        self.writer = ShardWriter(self.job.output)
+        self.tally, self.writer = Tally(), ShardWriter(self.job.output)
 
     def reducer(self, partition: bytes, values: Iterator[bytes]) -> Iterator[tuple[None, bytes]]:
         if partition == _TALLIES:
             yield from ((None, value.strip()) for value in values)
         else:
             records = (Record.decode(value, self.job.dim) for value in values)
-            self.writer.extend(reduce_records(records, self.job))
+            with self.tally.timing("reduce"):
+                self.writer.extend(reduce_records(records, self.job))
 
     def reducer_final(self) -> Iterator[tuple[None, bytes]]:
-        yield None, self.report(Tally.of_shards(self.writer.flush()))
+        self.tally.add_shards(self.writer.flush())
+        yield None, self.report(self.tally)
 
 
 if __name__ == "__main__":

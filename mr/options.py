@@ -1,13 +1,17 @@
 """What a user can choose about training."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
 
 from bam.errors import InputError
 from bam.estimation import EstimationOptions
 from bam.mphone import MAX_ORDER
 
 MAX_REDUCERS = 1000
+Runner = Literal["embedded", "inline", "local", "hadoop", "spark", "emr"]
 
 
 @dataclass(frozen=True)
@@ -36,3 +40,65 @@ class TrainingOptions:
             raise InputError(f"There are {self.reducers} reducers", f"Give 1 to {MAX_REDUCERS}")
         if not 0 < self.chunk_minutes < math.inf:
             raise InputError(f"Chunks last {self.chunk_minutes} minutes", "Give more than 0")
+
+
+@dataclass(frozen=True)
+class EmrOptions:
+    """The cluster that `--runner emr` starts, and that ends with the job."""
+
+    release: str = "emr-7.13.0"
+    """Any from 7.1 on has Python 3.11."""
+    instance_type: str = "m6i.2xlarge"
+    """Of the workers."""
+    workers: int = 2
+    """On-demand instances that run tasks."""
+    spot_workers: int = 0
+    """Further workers at spot prices. Losing one costs only its tasks."""
+    subnet: str | None = None
+    """It and its VPC need the tag `for-use-with-amazon-emr-managed-policies=true`."""
+    tags: tuple[str, ...] = ()
+    """KEY=VALUE, set when the cluster is created."""
+    create_roles: bool = False
+    """Make and use two IAM roles that reach only the job's buckets, instead of the defaults."""
+
+    def __post_init__(self) -> None:
+        if self.workers < 1 or self.spot_workers < 0:
+            raise InputError("The cluster has too few workers", "Give at least one on demand")
+        pairs(self.tags)
+
+
+@dataclass(frozen=True)
+class ClusterOptions:
+    """How a job reaches Hadoop, Spark or EMR. These override `mrjob.conf`."""
+
+    conf: Path | None = None
+    """An `mrjob.conf`. By default $MRJOB_CONF, ~/.mrjob.conf or /etc/mrjob.conf."""
+    define: tuple[str, ...] = ()
+    """KEY=VALUE properties of Hadoop or Spark, as after `-D`."""
+    queue: str | None = None
+    """The YARN queue."""
+    spark_master: str | None = None
+    """Such as `yarn` or `spark://HOST:7077`. By default Spark runs on this machine."""
+    mappers: int | None = None
+    """Map tasks. By default their number follows the hours of speech."""
+    ship: bool = True
+    """Send the code and its dependencies with the job. Turn it off if the nodes have them."""
+    python: str | None = None
+    """The nodes' interpreter. By default `python3.N` as here, or without `ship` this very one."""
+    emr: EmrOptions = field(default_factory=EmrOptions)
+    """The cluster to start on EMR."""
+
+    def __post_init__(self) -> None:
+        if self.mappers is not None and self.mappers < 1:
+            raise InputError(f"There are {self.mappers} mappers", "Give at least 1")
+        pairs(self.define)
+
+
+def pairs(settings: Iterable[str]) -> dict[str, str]:
+    """KEY=VALUE settings as a dictionary."""
+    found = {}
+    for setting in settings:
+        key, equals, found[key] = setting.partition("=")
+        if not (key and equals):
+            raise InputError(f"The setting {setting!r} has no key and value", "Write KEY=VALUE")
+    return found

@@ -1,34 +1,196 @@
-"""Running a job on one of mrjob's engines."""
+"""Running a job on one of mrjob's engines.
 
-from collections.abc import Iterator, Sequence
+Settings come in three layers: this module's defaults, the user's `mrjob.conf`, and the options.
+"""
+
+import json
+import math
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
+from subprocess import CalledProcessError
+from tempfile import TemporaryDirectory
+from typing import Any, get_args
 
+import yaml
+from mrjob.conf import find_mrjob_conf, load_opts_from_mrjob_confs
+from mrjob.runner import MRJobRunner
+from mrjob.step import StepFailedException
 from mrjob.util import to_lines
 
-from bam.storage import write_bytes
-from mr.aligner import Aligner
-from mr.chunks import Chunk
+from bam.errors import InputError
+from bam.parallel import count_jobs
+from mr import shipping
 from mr.job import ChunkJob
+from mr.options import ClusterOptions, Runner, pairs
 from mr.pool import ONE_THREAD
+from mr.source import Source
+
+Conf = dict[str, Any]
+"""mrjob's options for one runner."""
+
+_PASSED_ON = ("AWS_DEFAULT_REGION", "AWS_ENDPOINT_URL", "BAM_WEBHDFS", "HADOOP_USER_NAME")
+"""Never credentials: a job's environment can be read in the cluster's web pages."""
+_KERNEL_CACHE = 'export NUMBA_CACHE_DIR="${NUMBA_CACHE_DIR:-$PWD/../numba-cache}"'
+"""Above a task's folder is the application's, so a node compiles the kernels once a job."""
+_CONTAINERS = {
+    # By default the JVM takes four fifths of a container, and leaves Python no room.
+    "mapreduce.map.memory.mb": 3072,
+    "mapreduce.map.java.opts": "-Xmx768m",
+    "mapreduce.reduce.memory.mb": 3072,
+    "mapreduce.reduce.java.opts": "-Xmx1024m",
+}
 
 
-def run_mrjob(
-    job_class: type[ChunkJob],
-    settings: str,
-    chunks: Sequence[Chunk],
-    aligner: Aligner,
-    work: Path,
-    runner: str,
-    jobs: int,
-) -> Iterator[bytes]:
-    """Yield the lines that the job's committed tasks wrote."""
-    write_bytes(work / "settings.json", settings.encode())
-    for number, chunk in enumerate(chunks):
-        write_bytes(work / "input" / f"chunk-{number}", chunk.to_json().encode() + b"\n")
-    args = ["--runner", runner, "--num-cores", str(jobs), "--no-bootstrap-mrjob"]
-    args += ["--local-tmp-dir", str(work), "--settings", str(work / "settings.json")]
-    args += ["--first-pass", aligner.first_pass, *(["--lm", aligner.lm] if aligner.lm else [])]
-    args += [f"--cmdenv={name}={value}" for name, value in ONE_THREAD.items()]
-    with job_class([*args, str(work / "input")]).make_runner() as engine:
-        engine.run()
-        yield from to_lines(engine.cat_output())
+@dataclass(frozen=True)
+class Submission:
+    """A job, its input, and where it is to run."""
+
+    job_class: type[ChunkJob]
+    settings: str
+    """For the job's tasks."""
+    source: Source
+    output: str | None
+    """The folder that tasks write to, if any."""
+    reducers: int
+    runner: Runner
+    jobs: int | None
+    cluster: ClusterOptions
+
+    def __post_init__(self) -> None:
+        if self.runner not in get_args(Runner):
+            remedy = f"Use one of {', '.join(get_args(Runner))}"
+            raise InputError(f"There is no runner {self.runner!r}", remedy)
+
+    def run(self) -> Iterator[bytes]:
+        """Yield the lines that the job's committed tasks wrote."""
+        with self.engine() as engine:
+            engine.run()
+            yield from to_lines(engine.cat_output())
+
+    @contextmanager
+    def engine(self) -> Iterator[MRJobRunner]:
+        """mrjob's runner, which cleans up, and ends a cluster that it started, on any exit."""
+        with TemporaryDirectory(prefix="bam-") as name:
+            folder = Path(name)
+            job = self.job_class(["--runner", self.runner, *self._arguments(folder)])
+            try:
+                with self._make_engine(job) as engine:
+                    yield engine
+            except StepFailedException as error:
+                problem = f"The job failed on {self.runner}"
+                raise InputError(problem, "Its tasks' logs have the cause") from error
+            except ConnectionError:
+                raise
+            except (CalledProcessError, OSError) as error:
+                remedy = "Check that its commands run here, or name them in mrjob.conf"
+                raise InputError(f"Cannot use {self.runner}: {error}", remedy) from error
+
+    def _make_engine(self, job: ChunkJob) -> Any:
+        if self.runner != "emr":
+            return job.make_runner()
+        from mr.emr import emr_engine
+
+        return emr_engine(job, self.source, self.output, self.cluster.emr)
+
+    @property
+    def _mappers(self) -> int:
+        chunks = len(self.source.chunks)
+        return min(chunks, self.cluster.mappers or math.ceil(4 * math.sqrt(chunks)))
+
+    def _arguments(self, folder: Path) -> list[str]:
+        files = {"--settings": folder / "settings.json", "--first-pass": folder / "first-pass.h5"}
+        files["--settings"].write_text(self.settings)
+        files["--first-pass"].write_bytes(self.source.first_pass)
+        if self.source.lm:  # Under a name that no shell or URL takes apart.
+            files["--lm"] = folder / f"lm{self.source.lm.suffix}"
+            files["--lm"].symlink_to(self.source.lm)
+
+        user = self.cluster.conf or find_mrjob_conf()
+        confs = [
+            self._write_conf(folder / "defaults.conf", self._defaults(folder, user)),
+            *([user] if user else []),
+            self._write_conf(folder / "options.conf", self._overrides()),
+        ]
+        flags = [*files.items(), *(("--conf-path", conf) for conf in confs)]
+        return [str(word) for flag in flags for word in flag] + self._write_input(folder)
+
+    def _write_conf(self, path: Path, conf: Conf) -> Path:
+        path.write_text(json.dumps({"runners": {self.runner: conf}}))
+        return path
+
+    def _write_input(self, folder: Path) -> list[str]:
+        """Hadoop cuts one file by lines. The others give each file a mapper."""
+        count = 1 if self.runner in ("hadoop", "emr") else self._mappers
+        paths = [folder / f"chunks-{number}" for number in range(count)]
+        for number, path in enumerate(paths):
+            with path.open("w") as file:
+                file.writelines(
+                    f"{chunk.to_json()}\n" for chunk in self.source.chunks[number::count]
+                )
+        return list(map(str, paths))
+
+    def _defaults(self, folder: Path, user: Path | str | None) -> Conf:
+        environment = {name: os.environ[name] for name in _PASSED_ON if name in os.environ}
+        conf: Conf = {"bootstrap_mrjob": False, "cmdenv": ONE_THREAD | environment, "label": "bam"}
+        conf["local_tmp_dir"] = str(folder)
+        master = _user_setting(self.runner, user, "spark_master")
+        master = self.cluster.spark_master or master or "local"
+        if self.runner in ("inline", "local"):
+            return conf | {"num_cores": count_jobs(self.jobs)}
+        if self.runner == "spark":
+            conf["python_bin"] = [sys.executable]  # For Spark's driver, which runs here.
+            if master.partition("[")[0] == "local":
+                return conf | {"spark_master": f"local[{count_jobs(self.jobs)}]"}
+        else:
+            conf["hadoop_extra_args"] = [
+                "-inputformat",
+                "org.apache.hadoop.mapred.lib.NLineInputFormat",
+            ]
+            conf["jobconf"] = _CONTAINERS | {
+                "mapreduce.input.lineinputformat.linespermap": -(
+                    -len(self.source.chunks) // self._mappers
+                ),
+                "stream.map.input.ignoreKey": True,
+            }
+        conf["setup"] = [_KERNEL_CACHE]
+        if self.runner == "emr":
+            from mr.emr import emr_conf
+
+            return conf | emr_conf(folder, self.output, self.cluster.emr)
+        python = sys.executable
+        if self.cluster.ship:
+            python = f"python3.{sys.version_info.minor}"
+            conf["upload_archives"] = [
+                f"{shipping.pack(folder / 'code.tar', dependencies=True)}#code"
+            ]
+            # Kernels are cached by their real path, and a task sees the archive through a link.
+            conf["setup"].append('export PYTHONPATH="$(readlink -f code):$PYTHONPATH"')
+        return conf | {self._python_option: [python]}
+
+    @property
+    def _python_option(self) -> str:
+        return "task_python_bin" if self.runner == "spark" else "python_bin"
+
+    def _overrides(self) -> Conf:
+        properties: dict[str, object] = {"mapreduce.job.reduces": self.reducers}
+        if self.cluster.queue:
+            name = "spark.yarn.queue" if self.runner == "spark" else "mapreduce.job.queuename"
+            properties[name] = self.cluster.queue
+        conf: Conf = {"jobconf": properties | pairs(self.cluster.define)}
+        if self.cluster.python and self.runner != "inline":
+            conf[self._python_option] = [self.cluster.python]
+        if self.cluster.spark_master and self.runner == "spark":
+            conf["spark_master"] = self.cluster.spark_master
+        return conf
+
+
+def _user_setting(runner: str, conf: Path | str | None, name: str) -> Any:
+    try:
+        layers = load_opts_from_mrjob_confs(runner, [str(conf)] if conf else [])
+        return {key: value for _, layer in layers for key, value in layer.items()}.get(name)
+    except (OSError, ValueError, AttributeError, yaml.YAMLError) as error:
+        raise InputError(f"Cannot read the mrjob.conf ({error})", "Mend it", conf) from error

@@ -18,9 +18,9 @@ Ranks = NDArray[np.uint64]
 
 def scramble(values: Ranks) -> Ranks:
     """The finaliser of SplitMix64: a one-to-one map in which each bit affects all others."""
-    values = (values ^ (values >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
-    values = (values ^ (values >> 27)) * np.uint64(0x94D049BB133111EB)
-    return values ^ (values >> 31)
+    values = (values ^ (values >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    values = (values ^ (values >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return values ^ (values >> np.uint64(31))
 
 
 def frame_ranks(utterances: Sequence[str], lengths: Sequence[int]) -> Ranks:

@@ -45,7 +45,7 @@ def read_speech(location: Location) -> Iterator[Speech]:
     with h5py.File(io.BytesIO(read_named(location))) as file:
         data = {name: dataset[()] for name, dataset in file.items()}
     paths = [
-        StatePath(*(data[name][a:b] for name in ("phones", "positions", "durations")), int(start))
+        StatePath(data["phones"][a:b], data["positions"][a:b], data["durations"][a:b], int(start))
         for start, (a, b) in zip(data["starts"], pairwise(data["phone_offsets"]), strict=True)
     ]
     spans = (pairwise(data[name]) for name in ("frame_offsets", "path_offsets"))

@@ -14,7 +14,7 @@ import numpy as np
 from bam.arrays import Longs, offsets_of, ranges
 from bam.mphone import FIELDS, nesting_order
 from bam.storage import atomic_path
-from mr.records import Record, Records
+from mr.records import Records
 from mr.spec import JobSpec
 
 _HEADER = np.dtype([("key", "u2", FIELDS), ("total", "i4"), ("size", "i4")])
@@ -40,8 +40,8 @@ def write_run(path: Path, records: Records, job: JobSpec) -> None:
         file.writelines(array.data for array in (bounds, headers, records.ranks, records.frames))
 
 
-def merge_runs(paths: Sequence[Path], reducer: int, job: JobSpec) -> Iterator[Record]:
-    """One reducer's records, in nesting order. Neighbours with one key are joined."""
+def merge_runs(paths: Sequence[Path], reducer: int, job: JobSpec) -> Iterator[Records]:
+    """One reducer's records in nesting order, in batches. Those with one key are joined."""
     parts = [_open_part(path, reducer, job) for path in paths]
     headers = np.concatenate([part.headers for part in parts])
     keys, totals, sizes = (headers[name].copy() for name in ("key", "total", "size"))
@@ -58,7 +58,7 @@ def merge_runs(paths: Sequence[Path], reducer: int, job: JobSpec) -> Iterator[Re
         changes = (keys[batch[1:]] != keys[batch[:-1]]).any(axis=1)
         firsts = np.flatnonzero(np.append(True, changes))
         total, size = (np.add.reduceat(x[batch], firsts, dtype=np.int64) for x in (totals, sizes))
-        yield from Records(keys[batch[firsts]], total, size, ranks, frames)
+        yield Records(keys[batch[firsts]], total, size, ranks, frames)
 
 
 def _open_part(path: Path, reducer: int, job: JobSpec) -> _Part:

@@ -9,7 +9,8 @@ from alignment.corpus.reading import check_losses
 from alignment.corpus.utterance import Corpus, merge
 from alignment.features.mfcc import FRAME_RATE
 from bam.errors import InputError, Skip
-from bam.storage import open_binary
+from bam.storage import open_binary, write_bytes
+from mr.aligner import Aligner
 from mr.chunks import Chunk, make_chunks
 from mr.options import TrainingOptions
 from mr.tasks import Tally
@@ -29,11 +30,17 @@ class Source:
     lm: Path | None = None
     skipped: Sequence[Skip] = ()
     """Transcribed utterances that were left out before the job."""
-    skipped_logs: Sequence[Skip] = ()
+    excused: Sequence[Skip] = ()
+    """Others that were left out, of which there cannot be too many."""
 
     @property
     def hours(self) -> float:
         return sum(self.expected) / FRAME_RATE / 3600
+
+    def aligner_in(self, folder: Path) -> Aligner:
+        """An aligner for tasks on this machine, with its first pass in the folder."""
+        write_bytes(folder / "first-pass.h5", self.first_pass)
+        return Aligner(str(folder / "first-pass.h5"), str(self.lm) if self.lm else None)
 
     def check_outcome(self, tally: Tally) -> list[Skip]:
         """All that was skipped, unless that is too much. Logs may lose any share."""
@@ -45,7 +52,7 @@ class Source:
             raise InputError(
                 "No speech is left to train on", "Add transcribed speech, or lower --min-confidence"
             )
-        return sorted([*self.skipped, *self.skipped_logs, *tally.skips], key=lambda skip: skip.id)
+        return sorted([*self.skipped, *self.excused, *tally.skips], key=lambda skip: skip.id)
 
 
 def audio_source(
@@ -79,5 +86,5 @@ def audio_source(
         first_pass_digest=first_pass.digest,
         lm=None if logs is None or lm is None else Path(lm).resolve(),
         skipped=transcribed.skipped,
-        skipped_logs=() if logs is None else logs.skipped,
+        excused=() if logs is None else logs.skipped,
     )

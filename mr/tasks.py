@@ -1,8 +1,10 @@
 """The work of a map task, and what tasks report to the driver."""
 
 import json
+import time
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from typing import Self
 
@@ -22,46 +24,62 @@ class Tally:
     counters: Counter[str] = field(default_factory=Counter)
     skips: list[Skip] = field(default_factory=list)
     shards: list[Shard] = field(default_factory=list)
+    files: list[str] = field(default_factory=list)
+    """Of saved speech."""
 
     @classmethod
-    def of_shards(cls, shards: list[Shard]) -> Self:
-        states = sum(sum(shard.states) for shard in shards)
-        gaussians = sum(sum(shard.gaussians) for shard in shards)
-        return cls(Counter(states=states, gaussians=gaussians), shards=shards)
-
-    @classmethod
-    def total(cls, tallies: Iterable["Tally"]) -> Self:
+    def from_lines(cls, lines: Iterable[bytes]) -> Self:
         total = cls()
-        for tally in tallies:
-            total.counters.update(tally.counters)
-            total.skips += tally.skips
-            total.shards += tally.shards
+        for line in lines:
+            total.add(cls.from_json(line))
         return total
+
+    def add(self, other: "Tally") -> None:
+        self.counters.update(other.counters)
+        self.skips += other.skips
+        self.shards += other.shards
+        self.files += other.files
+
+    def add_shards(self, shards: list[Shard]) -> None:
+        self.shards += shards
+        for shard in shards:
+            self.counters.update(states=sum(shard.states), gaussians=sum(shard.gaussians))
+
+    @contextmanager
+    def timing(self, stage: str) -> Iterator[None]:
+        start = time.process_time_ns() // 10**6
+        yield
+        self.counters[f"{stage}_cpu_ms"] += time.process_time_ns() // 10**6 - start
 
     def to_json(self) -> bytes:
         skips, shards = ([*map(asdict, items)] for items in (self.skips, self.shards))
-        return json.dumps([self.counters, skips, shards]).encode()
+        return json.dumps([self.counters, skips, shards, self.files]).encode()
 
     @classmethod
     def from_json(cls, line: bytes) -> Self:
-        counters, skips, shards = json.loads(line)
-        return cls(Counter(counters), [Skip(**s) for s in skips], [Shard(**s) for s in shards])
+        counters, skips, shards, files = json.loads(line)
+        return cls(
+            Counter(counters), [Skip(**s) for s in skips], [Shard(**s) for s in shards], files
+        )
 
 
 def align_chunk(chunk: Chunk, aligner: Aligner) -> tuple[list[Speech], Tally]:
     """The usable speech of a chunk."""
-    results = list(aligner.align(chunk))
+    tally = Tally()
+    with tally.timing("align"):
+        results = list(aligner.align(chunk))
     speech = [result for result in results if isinstance(result, Speech) and result.paths]
-    skips = [result for result in results if isinstance(result, Skip)]
+    tally.skips = [result for result in results if isinstance(result, Skip)]
     frames = sum(int(path.durations.sum()) for one in speech for path in one.paths)
-    counters = Counter(utterances=len(speech), frames=frames, skips=len(skips))
+    tally.counters.update(utterances=len(speech), frames=frames, skips=len(tally.skips))
     if chunk.logs:
-        counters.update(log_utterances=len(speech), log_frames=frames)
-    return speech, Tally(counters, skips)
+        tally.counters.update(log_utterances=len(speech), log_frames=frames)
+    return speech, tally
 
 
 def map_chunk(chunk: Chunk, aligner: Aligner, job: JobSpec) -> tuple[Records, Tally]:
     speech, tally = align_chunk(chunk, aligner)
-    records = map_speech(speech, job) if speech else Records.empty(job.dim)
+    with tally.timing("map"):
+        records = map_speech(speech, job) if speech else Records.empty(job.dim)
     tally.counters.update(shuffled_frames=len(records.frames))
     return records, tally

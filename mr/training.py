@@ -4,36 +4,34 @@ import math
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from alignment.corpus.utterance import Corpus
-from bam.errors import InputError, Skip
+from bam.errors import Skip
 from bam.folder import write_named
 from bam.model import Manifest, commit
 from bam.parallel import count_jobs
 from bam.progress import Progress, silent
-from bam.storage import Location
+from bam.storage import Location, absolute
 from mr.embedded import run_embedded
-from mr.options import TrainingOptions
+from mr.options import ClusterOptions, Runner, TrainingOptions
 from mr.source import Source, audio_source
 from mr.spec import JobSpec
 from mr.tasks import Tally
-from mr.workspace import workspace
 
 if TYPE_CHECKING:
     from alignment.first_pass import FirstPass
+    from mr.runners import Submission
 
-RUNNERS = ("embedded", "inline", "local")
 DEFAULTS = TrainingOptions()
+CLUSTER = ClusterOptions()
 
 
 @dataclass(frozen=True)
 class TrainingReport:
     digest: str
     counters: dict[str, int]
-    """`utterances`, `frames`, `skips`, `states`, `gaussians`, `shuffled_frames` and
-    `shuffled_bytes`; with logs, `log_utterances` and `log_frames`; on resuming,
-    `resumed_tasks`."""
+    """`utterances`, `frames`, `skips`, `states`, `gaussians`, and more as docs/cluster.md lists."""
     skipped: list[Skip]
     """Left out by the corpus readers or by the job, in id order."""
 
@@ -46,13 +44,16 @@ def train_model(
     *,
     logs: Corpus | None = None,
     lm: Path | None = None,
-    runner: str = "embedded",
+    runner: Runner = "embedded",
     jobs: int | None = None,
+    cluster: ClusterOptions = CLUSTER,
     progress: Progress = silent,
 ) -> TrainingReport:
     """Align the corpora, recognise the untranscribed `logs` with `lm`, and train on both."""
     source = audio_source(corpora, first_pass, options, logs, lm)
-    return train(source, output, options, runner=runner, jobs=jobs, progress=progress)
+    return train(
+        source, output, options, runner=runner, jobs=jobs, cluster=cluster, progress=progress
+    )
 
 
 def train(
@@ -60,30 +61,19 @@ def train(
     output: Location,
     options: TrainingOptions = DEFAULTS,
     *,
-    runner: str = "embedded",
+    runner: Runner = "embedded",
     jobs: int | None = None,
+    cluster: ClusterOptions = CLUSTER,
     progress: Progress = silent,
 ) -> TrainingReport:
     """Write a model into the folder `output`. One that is there stays whole until this one is."""
-    if runner not in RUNNERS:
-        raise InputError(f"There is no runner {runner!r}", f"Use one of {', '.join(RUNNERS)}")
-    reducers = options.reducers or default_reducers(source.hours)
-    job = JobSpec.create(
-        options, str(Path(output).resolve()), source.dim, reducers, source.expected
-    )
-    with workspace(job.output, source, job.to_json()) as (work, aligner):
-        if runner == "embedded":
-            tally = run_embedded(job, source.chunks, aligner, work, count_jobs(jobs), progress)
-        else:
-            from mr.job import TrainingJob
-            from mr.runners import run_mrjob
-
-            progress(runner, 0, 1)
-            lines = run_mrjob(
-                TrainingJob, job.to_json(), source.chunks, aligner, work, runner, count_jobs(jobs)
-            )
-            tally = Tally.total(map(Tally.from_json, lines))
-            progress(runner, 1, 1)
+    job = make_job(source, output, options)
+    if runner == "embedded":
+        tally = run_embedded(job, source, count_jobs(jobs), progress)
+    else:
+        progress(runner, 0, 1)
+        tally = Tally.from_lines(_submission(job, source, runner, jobs, cluster).run())
+        progress(runner, 1, 1)
     skipped = source.check_outcome(tally)
     counters = {**tally.counters, "skips": len(skipped)}
     manifest = Manifest(
@@ -102,6 +92,30 @@ def train(
     return TrainingReport(manifest.digest, counters, skipped)
 
 
-def default_reducers(hours: float) -> int:
-    """Enough to keep the cores busy, and few enough that a model is a few hundred files."""
-    return min(math.ceil(8 * math.sqrt(hours)), 500)
+def emr_requests(
+    source: Source,
+    output: Location,
+    options: TrainingOptions = DEFAULTS,
+    cluster: ClusterOptions = CLUSTER,
+) -> dict[str, Any]:
+    """A dry run: the requests that `train` would send to EMR. Nothing is started or uploaded."""
+    job = make_job(source, output, options)
+    with _submission(job, source, "emr", None, cluster).engine() as engine:
+        return engine.requests()
+
+
+def make_job(source: Source, output: Location, options: TrainingOptions) -> JobSpec:
+    # Enough reducers to keep the cores busy, and few enough that a model is a few hundred files.
+    reducers = options.reducers or min(math.ceil(8 * math.sqrt(source.hours)), 500)
+    return JobSpec.create(options, absolute(output), source.dim, reducers, source.expected)
+
+
+def _submission(
+    job: JobSpec, source: Source, runner: Runner, jobs: int | None, cluster: ClusterOptions
+) -> "Submission":
+    from mr.job import TrainingJob
+    from mr.runners import Submission
+
+    return Submission(
+        TrainingJob, job.to_json(), source, job.output, job.reducers, runner, jobs, cluster
+    )

@@ -1,4 +1,4 @@
-"""The local folder where a job keeps its files until it has finished."""
+"""The local folder where the embedded runner keeps its files until the job has finished."""
 
 import shutil
 from collections.abc import Iterator
@@ -6,34 +6,29 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from bam.folder import json_digest
-from bam.storage import write_bytes
-from mr.aligner import Aligner
+from bam.storage import cache_folder, is_remote
 from mr.source import Source
-
-NAME = ".bam-work"
+from mr.spec import JobSpec
 
 
 @contextmanager
-def workspace(output: str, source: Source, settings: str) -> Iterator[tuple[Path, Aligner]]:
-    """Yield a folder with the first pass in it. It outlasts a failure, and only a job with the
-    same settings and input sees it again."""
-    root = Path(output, NAME)
-    folder = root / _fingerprint(source, settings)
+def workspace(job: JobSpec, source: Source) -> Iterator[Path]:
+    """Yield a folder that outlasts a failure, and that only the very same job sees again."""
+    if is_remote(job.output):
+        root = cache_folder() / "work" / json_digest(job.output)[:20]
+    else:
+        root = Path(job.output, ".bam-work")
+    folder = root / _fingerprint(job, source)
     for stale in set(root.glob("*")) - {folder}:
         shutil.rmtree(stale, ignore_errors=True)
-    first_pass = folder / "first-pass.h5"
-    write_bytes(first_pass, source.first_pass)
-    yield folder, Aligner(str(first_pass), str(source.lm) if source.lm else None)
+    yield folder
     shutil.rmtree(root)
 
 
-def _fingerprint(source: Source, settings: str) -> str:
-    chunks = [
-        json_digest([chunk.to_json(), [_stamp(utterance.audio) for utterance in chunk.utterances]])
-        for chunk in source.chunks
-    ]
+def _fingerprint(job: JobSpec, source: Source) -> str:
+    chunks = [json_digest([chunk.to_json(), *map(_stamp, chunk.files)]) for chunk in source.chunks]
     lm = source.lm and [str(source.lm), _stamp(str(source.lm))]
-    return json_digest([settings, source.first_pass_digest, lm, chunks])[:20]
+    return json_digest([job.to_json(), source.first_pass_digest, lm, chunks])[:20]
 
 
 def _stamp(location: str) -> list[int] | None:

@@ -1,7 +1,5 @@
 """A model's shards, mapped into the memory of this process."""
 
-from pathlib import Path
-
 import numpy as np
 
 from bam.arrays import Longs, offsets_of, ranges
@@ -10,18 +8,21 @@ from bam.keytable import KeyTable
 from bam.model import read_manifest
 from bam.mphone import Keys
 from bam.shard import BLOCK_ROWS, MappedShard
-from bam.storage import Location, join
+from bam.storage import Location, join, local_copy
 from bam.store import Mixtures
 
 
 class EmbeddedStore:
-    """A `Store` that reads only the index when it opens, and checks mixtures at first use."""
+    """A `Store` that reads only the index when it opens, and checks mixtures at first use.
+
+    The shards of a model on S3 or HDFS are first fetched into the user's cache folder.
+    """
 
     def __init__(self, location: Location) -> None:
         self._location = location
         self.manifest = read_manifest(location)
         self.shards = [
-            MappedShard(Path(join(location, shard.name)), shard, self.manifest.dim)
+            MappedShard(local_copy(join(location, shard.name)), shard, self.manifest.dim)
             for shard in self.manifest.shards
         ]
         self._table = KeyTable(np.concatenate([shard.index["key"] for shard in self.shards]))

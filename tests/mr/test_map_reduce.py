@@ -3,6 +3,7 @@
 import random
 from collections import defaultdict
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 import pytest
@@ -79,7 +80,8 @@ def test_spilled_runs_give_each_mphone_the_frames_of_a_dictionary_of_lists(
     runs = [tmp_path / str(number) for number in range(4)]
     for number, run in enumerate(runs):
         shuffle.write_run(run, map_speech(random_speech[number::4], job), job)
-    records = (r for reducer in range(3) for r in shuffle.merge_runs(runs, reducer, job))
+    batches = (batch for reducer in range(3) for batch in shuffle.merge_runs(runs, reducer, job))
+    records = chain.from_iterable(batches)
     assert samples_of(records, job) == naive_samples(random_speech, job)
 
 
