@@ -3,19 +3,22 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
+from pathlib import Path
 from typing import TYPE_CHECKING
 from uuid import uuid4
 
 from bam.errors import Skip
 from bam.storage import read_bytes
 from mr.chunks import Chunk
+from mr.kaldi import read_kaldi_speech
 from mr.mapper import Speech
 from mr.saved import read_speech
 
 # Reducers and mappers of saved speech do without the recogniser, and its time to import.
 if TYPE_CHECKING:
-    from alignment.first_pass import FirstPass
     from alignment.logs import Transcriber
+
+    from alignment.first_pass import FirstPass
 
 
 @dataclass(frozen=True)
@@ -28,7 +31,9 @@ class Aligner:
     """Keeps a later job from using what was loaded for this one: the files may have changed."""
 
     def align(self, chunk: Chunk) -> Iterator[Speech | Skip]:
-        if chunk.saved:
+        if chunk.saved and chunk.features:
+            yield from read_kaldi_speech(Path(chunk.saved), chunk.features, self.job)
+        elif chunk.saved:
             yield from read_speech(chunk.saved)
         elif chunk.logs:
             for log in _transcriber(self, chunk.min_confidence).stretches(chunk.groups):

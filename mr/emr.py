@@ -101,6 +101,9 @@ class EmrRunner(EMRJobRunner):
         """Only picks the spelling of properties, and mrjob would ask a running cluster."""
         return "3"
 
+    def get_image_version(self) -> str:
+        return self._opts["release_label"].removeprefix("emr-")
+
     def _set_cloud_tmp_dir(self) -> None:
         """mrjob would make a bucket."""
         raise InputError("EMR needs a folder on S3 to work in", "Set cloud_tmp_dir in mrjob.conf")

@@ -102,3 +102,6 @@ def pairs(settings: Iterable[str]) -> dict[str, str]:
         if not (key and equals):
             raise InputError(f"The setting {setting!r} has no key and value", "Write KEY=VALUE")
     return found
+
+
+DEFAULT_TRAINING, DEFAULT_CLUSTER = TrainingOptions(), ClusterOptions()

@@ -176,7 +176,9 @@ class Submission:
         return "task_python_bin" if self.runner == "spark" else "python_bin"
 
     def _overrides(self) -> Conf:
-        properties: dict[str, object] = {"mapreduce.job.reduces": self.reducers}
+        properties: dict[str, object] = (
+            {"mapreduce.job.reduces": self.reducers} if self.reducers else {}
+        )
         if self.cluster.queue:
             name = "spark.yarn.queue" if self.runner == "spark" else "mapreduce.job.queuename"
             properties[name] = self.cluster.queue

@@ -28,7 +28,9 @@ def pack(path: Path, dependencies: bool) -> Path:
                 archive.add(file, file.relative_to(folder.parent))
         for distribution in _closure(requirements() if dependencies else (), set()):
             for name in distribution.files or ():
-                if ".." not in name.parts and (file := Path(name.locate())).exists():
+                if {"..", "tests"}.isdisjoint(name.parts) and (
+                    file := Path(name.locate())
+                ).exists():
                     archive.add(file, name)
     return path
 

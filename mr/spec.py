@@ -19,7 +19,7 @@ from mr.sampling import rank_limit
 
 VERSION = 1
 """Of the specification, and of the records and files that pass between tasks."""
-_SLACK = 1.25
+SLACK = 1.25
 """Order 0 is sampled this much too fast, since its counts are only predicted."""
 
 
@@ -49,7 +49,7 @@ class JobSpec:
             raise InputError("There are too many phones", f"Use at most {MAX_PHONES:,}")
         most = options.estimation.max_frames
         counts = [math.ceil(count) for count in expected]
-        limits = [rank_limit(_SLACK * most / max(count, 1)) for count in counts]
+        limits = [rank_limit(SLACK * most / max(count, 1)) for count in counts]
         loads = [min(count, most) * options.estimation.components(count) for count in counts]
         return cls(options, output, dim, reducers, limits, deal_states(loads, reducers))
 

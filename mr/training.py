@@ -14,7 +14,7 @@ from bam.parallel import count_jobs
 from bam.progress import Progress, silent
 from bam.storage import Location, absolute
 from mr.embedded import run_embedded
-from mr.options import ClusterOptions, Runner, TrainingOptions
+from mr.options import DEFAULT_CLUSTER, DEFAULT_TRAINING, ClusterOptions, Runner, TrainingOptions
 from mr.source import Source, audio_source
 from mr.spec import JobSpec
 from mr.tasks import Tally
@@ -22,9 +22,6 @@ from mr.tasks import Tally
 if TYPE_CHECKING:
     from alignment.first_pass import FirstPass
     from mr.runners import Submission
-
-DEFAULTS = TrainingOptions()
-CLUSTER = ClusterOptions()
 
 
 @dataclass(frozen=True)
@@ -40,13 +37,13 @@ def train_model(
     corpora: Sequence[Corpus],
     first_pass: "FirstPass",
     output: Location,
-    options: TrainingOptions = DEFAULTS,
+    options: TrainingOptions = DEFAULT_TRAINING,
     *,
     logs: Corpus | None = None,
     lm: Path | None = None,
     runner: Runner = "embedded",
     jobs: int | None = None,
-    cluster: ClusterOptions = CLUSTER,
+    cluster: ClusterOptions = DEFAULT_CLUSTER,
     progress: Progress = silent,
 ) -> TrainingReport:
     """Align the corpora, recognise the untranscribed `logs` with `lm`, and train on both."""
@@ -59,11 +56,11 @@ def train_model(
 def train(
     source: Source,
     output: Location,
-    options: TrainingOptions = DEFAULTS,
+    options: TrainingOptions = DEFAULT_TRAINING,
     *,
     runner: Runner = "embedded",
     jobs: int | None = None,
-    cluster: ClusterOptions = CLUSTER,
+    cluster: ClusterOptions = DEFAULT_CLUSTER,
     progress: Progress = silent,
 ) -> TrainingReport:
     """Write a model into the folder `output`. One that is there stays whole until this one is."""
@@ -95,8 +92,8 @@ def train(
 def emr_requests(
     source: Source,
     output: Location,
-    options: TrainingOptions = DEFAULTS,
-    cluster: ClusterOptions = CLUSTER,
+    options: TrainingOptions = DEFAULT_TRAINING,
+    cluster: ClusterOptions = DEFAULT_CLUSTER,
 ) -> dict[str, Any]:
     """A dry run: the requests that `train` would send to EMR. Nothing is started or uploaded."""
     job = make_job(source, output, options)

@@ -1,0 +1,21 @@
+"""The tasks of `mr.batch` as an `MRJob`."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+
+from mr.batch import TASKS
+from mr.chunks import Chunk
+from mr.job import ChunkJob
+
+
+class BatchJob(ChunkJob):
+    def mapper(self, _: None, line: bytes) -> Iterator[tuple[None, bytes]]:
+        task, settings = json.loads(Path(self.options.settings).read_text())
+        for result in TASKS[task](Chunk.from_json(line), self.aligner, settings):
+            yield None, result
+        self.increment_counter("bam", "chunks")
+
+
+if __name__ == "__main__":
+    BatchJob.run()
