@@ -1,14 +1,18 @@
 """Opens a model wherever it is kept."""
 
+import re
+
 from bam.storage import Location
 from bam.store import Store
 
-SCHEMES = ("redis", "rediss")
+
+class StoreError(ConnectionError):
+    """Servers that cannot give or take a model. No utterance is at fault, so none is skipped."""
 
 
 def is_address(location: Location) -> bool:
-    """Whether this names a published model rather than a folder."""
-    return str(location).partition(":/")[0].lower() in SCHEMES
+    """Whether this is meant as a published model. Any URL with a password is, to keep it hidden."""
+    return bool(re.match(r"(?i)rediss?:/|\w+://?[^/]*:[^/]*@", str(location)))
 
 
 def open_store(location: Location) -> Store:
