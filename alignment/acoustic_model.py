@@ -9,7 +9,7 @@ import numpy as np
 
 from alignment.tree import Tree
 from bam.arrays import Doubles, Floats, Ints, Longs, offsets_of
-from bam.kernels import Workspace, accumulate, average_rows, workspace
+from bam.kernels import Workspace, accumulate, average_rows, score_frames, workspace
 from bam.mixture import Mixture
 from bam.simd import kernel
 
@@ -73,6 +73,12 @@ class AcousticModel:
         arrays = self.rows, self.offsets, frames, picks, weights, cuts
         return stats, _accumulate(*arrays, self._room(), stats)
 
+    def log_likelihoods(self, frames: Floats, senones: Ints, picks: Longs) -> Floats:
+        """Of each of `frames[picks]` in its senone. The senones must be in order."""
+        cuts, scores = senones.searchsorted(np.arange(len(self.offsets))), np.empty(len(picks), "f4")
+        _score(self.rows, self.offsets, frames, picks, cuts, self._room(), scores)
+        return scores
+
     def average_rows(self, frames: Floats, senones: Ints) -> Floats:
         """(T, 2D) `Σ γ·[μ/σ², −1/(2σ²)]` over the Gaussians of each frame's senone."""
         order, cuts = frames_by_senone(senones, self.tree.size)
@@ -100,6 +106,21 @@ def _accumulate(
         own, span = slice(offsets[s], offsets[s + 1]), slice(cuts[s], cuts[s + 1])
         likelihood += accumulate(rows[own], frames, picks[span], weights[span], room, stats[own])
     return likelihood
+
+
+@kernel
+def _score(
+    rows: Floats,
+    offsets: Longs,
+    frames: Floats,
+    picks: Longs,
+    cuts: Longs,
+    room: Workspace,
+    out: Floats,
+) -> None:
+    for s in range(len(offsets) - 1):
+        mixture, span = rows[offsets[s] : offsets[s + 1]], slice(cuts[s], cuts[s + 1])
+        score_frames(mixture, frames, picks[span], room, out[span])
 
 
 @kernel

@@ -14,6 +14,7 @@ from alignment.acoustic_model import AcousticModel
 from alignment.background import Background
 from alignment.features.mfcc import Mfcc
 from alignment.language.lexicon import Lexicon
+from alignment.language.vocabulary import Vocabulary
 from alignment.tree import Tree
 from bam.arrays import Doubles, Floats
 from bam.errors import InputError
@@ -30,9 +31,7 @@ class FirstPass:
     """All that is needed to align and, with a language model, to decode."""
 
     recipe: str
-    lexicon: Lexicon
-    pause: float
-    """The probability of silence between two words."""
+    vocabulary: Vocabulary
     mfcc: Mfcc
     projection: Floats
     """From spliced cepstra to frames."""
@@ -42,6 +41,10 @@ class FirstPass:
     occupancy: Doubles
     """(STATES·phones,) each state's share of the training frames."""
     background: Background
+
+    @property
+    def lexicon(self) -> Lexicon:
+        return self.vocabulary.lexicon
 
     @property
     def dim(self) -> int:
@@ -78,8 +81,9 @@ class FirstPass:
                     return None
                 return read(name, AcousticModel, tree=read(f"{name}/tree", Tree))
 
+            vocabulary = read("vocabulary", Vocabulary, lexicon=read("vocabulary/lexicon", Lexicon))
             return read(
-                "/", cls, lexicon=read("lexicon", Lexicon), mfcc=read("mfcc", Mfcc),
+                "/", cls, vocabulary=vocabulary, mfcc=read("mfcc", Mfcc),
                 background=read("background", Background),
                 model=model("model"), unadapted=model("unadapted"),
             )  # fmt: skip

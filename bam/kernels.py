@@ -100,13 +100,29 @@ def workspace(dim: int, components: int) -> Workspace:
 
 
 @kernel
-def _posteriors(rows: Floats, frames: Floats, picks: Longs, column: int, room: Workspace) -> float:
-    """Put γ of a block of picked frames in `room.posteriors[:, column:]`; sum their likelihoods."""
-    block, gamma = room.block, room.posteriors
+def _gather(frames: Floats, picks: Longs, block: Floats) -> None:
     for t in range(len(picks)):
         frame = frames[picks[t]]
         for d in range(len(frame)):
             block[d, t] = frame[d]
+
+
+@kernel
+def score_frames(rows: Floats, frames: Floats, picks: Longs, room: Workspace, out: Floats) -> None:
+    """`out[i]` = the log-likelihood of `frames[picks[i]]`."""
+    for start in range(0, len(picks), BLOCK):
+        some = picks[start : start + BLOCK]
+        _gather(frames, some, room.block)
+        score_block(rows, np.int64(0), len(rows), room.block, room.likelihoods)
+        for t in range(len(some)):
+            out[start + t] = room.likelihoods[t]
+
+
+@kernel
+def _posteriors(rows: Floats, frames: Floats, picks: Longs, column: int, room: Workspace) -> float:
+    """Put γ of a block of picked frames in `room.posteriors[:, column:]`; sum their likelihoods."""
+    block, gamma = room.block, room.posteriors
+    _gather(frames, picks, block)
     peak, total = splat(_NEVER), splat(0)
     for g in range(0, len(rows), 4):
         four = _score_four(rows, g, len(rows), block)

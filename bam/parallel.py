@@ -46,3 +46,11 @@ def ordered_map(
                 yield pending.popleft().result()
         finally:
             pool.shutdown(cancel_futures=True)
+
+
+def meanwhile(function: Callable[[Item], Result], item: Item, jobs: int | None) -> Future[Result]:
+    """Start `function(item)` beside the caller's other work. With one job, finish it first."""
+    pool = ThreadPoolExecutor(1)
+    future = pool.submit(function, item)
+    pool.shutdown(wait=count_jobs(jobs) == 1)
+    return future

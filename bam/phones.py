@@ -5,7 +5,7 @@ from enum import IntEnum
 
 import numpy as np
 
-from bam.arrays import Ints, offsets_of
+from bam.arrays import Ints, Longs, offsets_of
 
 SILENCE = 0
 NOISE = 1
@@ -38,6 +38,20 @@ class StatePath:
     """(P, STATES), each at least 1."""
     start: int = 0
     """The frame where the first phone begins."""
+
+    @property
+    def word_spans(self) -> tuple[Longs, Longs]:
+        """Each word's first phone, and the phone after its last."""
+        spoken, single = self.phones != SILENCE, self.positions == Position.SINGLE
+        firsts = spoken & (single | (self.positions == Position.BEGIN))
+        lasts = spoken & (single | (self.positions == Position.END))
+        return np.flatnonzero(firsts), np.flatnonzero(lasts) + 1
+
+    @property
+    def speech_frames(self) -> Longs:
+        """The frames that are neither silence nor noise, counted from `start`."""
+        speech = self.phones >= FIRST_SPEECH_PHONE
+        return np.flatnonzero(np.repeat(speech, self.durations.sum(axis=1)))
 
     @property
     def boundaries(self) -> Ints:

@@ -7,7 +7,7 @@ import numpy as np
 from alignment.acoustic_model import AcousticModel
 from alignment.adaptation.rows import maximise_rows, weighted_scatters
 from bam.arrays import Doubles, Floats
-from bam.phones import FIRST_SPEECH_PHONE, StatePath
+from bam.phones import StatePath
 
 PRIOR = 100.0
 """Holds a transform near the identity until a speaker has said enough, in frames' worth."""
@@ -35,10 +35,7 @@ def estimate(
 ) -> Doubles:
     """The transform for one speaker's unadapted frames and their paths, by EM from `start`."""
     transform = identity(model.dim) if start is None else start
-    speech = [
-        np.flatnonzero(np.repeat(path.phones >= FIRST_SPEECH_PHONE, path.durations.sum(axis=1)))
-        for _, path in aligned
-    ]
+    speech = [path.speech_frames for _, path in aligned]
     step = max(1, sum(map(len, speech)) // ENOUGH)
     picked = [(x, path, picks[::step]) for (x, path), picks in zip(aligned, speech, strict=True)]
     if not any(map(len, speech)):

@@ -66,7 +66,7 @@ class Findings:
             yield Problem(
                 f"{share:.1%} of the running words are not in the lexicon, and count as noise:"
                 f" {_sample(_counted(self.unknown_words))}",
-                "Add them to the lexicon, or have their pronunciations predicted",
+                "Add them to the lexicon, or predict their pronunciations with --g2p",
             )
         if self.rare_phones:
             yield Problem(
@@ -78,7 +78,7 @@ class Findings:
             yield Problem(
                 "Words of the language model that the lexicon lacks cannot be recognised:"
                 f" {_sample(self.missing_from_lexicon)}",
-                "Add them to the lexicon, or have their pronunciations predicted",
+                "Add them to the lexicon, or predict their pronunciations with --g2p",
             )
         if self.missing_from_lm:
             yield Problem(

@@ -37,20 +37,22 @@ def batches(groups: Iterable[Group], jobs: int | None) -> Iterator[list[Group]]:
 
 
 def extract(
-    mfcc: Mfcc, groups: Sequence[Group], jobs: int | None
+    mfcc: Mfcc, groups: Sequence[Group], jobs: int | None, speeds: Sequence[float] = (1.0,)
 ) -> tuple[list[list[Clip]], list[Skip]]:
-    """The cepstra of each group less their mean, and the utterances that could not be read."""
+    """Each group's cepstra less their mean, at one speed after another, and the unread rest."""
 
-    def listen(utterance: Utterance) -> Clip | Skip:
+    def listen(utterance: Utterance) -> list[Clip] | Skip:
         try:
             samples = read_audio(utterance, mfcc.rate)
         except InputError as error:
             return Skip(utterance.id, str(error))
-        return Clip(utterance, mfcc(samples, seed=zlib.crc32(utterance.id.encode())))
+        seed = zlib.crc32(utterance.id.encode())
+        return [Clip(utterance, mfcc(samples, seed, speed)) for speed in speeds]
 
     results = list(ordered_map(listen, chain.from_iterable(groups), jobs))
     rest = iter(results)
-    heard = [[r for r in islice(rest, len(group)) if isinstance(r, Clip)] for group in groups]
-    for clips in filter(None, heard):
+    read = [[r for r in islice(rest, len(group)) if isinstance(r, list)] for group in groups]
+    heard = [[clips[k] for clips in group] for k in range(len(speeds)) for group in read if group]
+    for clips in heard:
         normalise([clip.frames for clip in clips])
-    return list(filter(None, heard)), [result for result in results if isinstance(result, Skip)]
+    return heard, [result for result in results if isinstance(result, Skip)]

@@ -37,7 +37,7 @@ def project(cepstra: Floats, projection: Floats) -> Floats:
     return frames
 
 
-def delta_projection(cepstra: int, kept: int) -> Doubles:
-    """The first `kept` cepstra with their first and second differences, over ±4 frames."""
+def delta_projection(cepstra: int) -> Doubles:
+    """The cepstra with their first and second differences, over ±4 frames."""
     filters = [np.eye(9)[4], np.pad(_DELTA, 2), np.convolve(_DELTA, _DELTA)]
-    return np.kron(filters, np.eye(kept, cepstra))
+    return np.kron(filters, np.eye(cepstra))

@@ -68,12 +68,12 @@ class LetterToSound:
             counts = np.diff(offsets)[word]
             parent = np.repeat(np.arange(len(word)), counts)
             graphone = np.concatenate(options)[ranges(offsets[word], counts)]
-            reached, log_prob = self.ngrams._advance(node[parent], graphone)
+            reached, log_prob = self.ngrams.advance(node[parent], graphone)
             total = score[parent] + log_prob
             kept = _best_of_each(word[parent], total, BEAM)
             word, node, score = word[parent[kept]], reached[kept], total[kept]
             paths = np.column_stack((graphone[kept], paths[parent[kept]]))
-        _, log_prob = self.ngrams._advance(node, np.full(len(node), self.ngrams.words.index(END)))
+        _, log_prob = self.ngrams.advance(node, np.full(len(node), self.ngrams.words.index(END)))
         return paths[_best_of_each(word, score + log_prob, 1)]
 
 
@@ -105,20 +105,6 @@ def learn_letter_to_sound(lexicon: Lexicon) -> LetterToSound:
             choices[letter].append(number)
             sounds[number] = tuple(lexicon.phones[phone] for phone in sound)
     return LetterToSound(ngrams, dict(choices), sounds)
-
-
-def complete_lexicon(lexicon: Lexicon, words: Iterable[str]) -> Lexicon:
-    """Add the `words` that the lexicon lacks, as far as their pronunciations can be predicted."""
-    wanted = sorted({word for word in words if not is_tag(word)})
-    missing = {
-        fold(wanted[at]): wanted[at] for at in np.flatnonzero(lexicon.ids(wanted) == UNKNOWN)
-    }
-    if not missing:
-        return lexicon
-    predicted = learn_letter_to_sound(lexicon).pronounce(missing.values())
-    return lexicon.extended(
-        build_lexicon({word: {phones: 1.0} for word, phones in predicted.items()})
-    )
 
 
 def _best_of_each(owners: Longs, scores: Doubles, count: int) -> Longs:

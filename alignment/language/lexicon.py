@@ -25,13 +25,15 @@ from bam.phones import FIRST_SPEECH_PHONE, NOISE
 UNKNOWN = 0
 """The id of every word that a lexicon lacks."""
 UNKNOWN_NAME = "<unk>"
+PAUSE = 0.2
+"""The probability of silence after a word, until training has measured it."""
 LETTER_SHARE = 0.01
 """A punctuation mark is a letter of the language if this share of the words is spelled with it."""
 
 
 @dataclass(frozen=True, eq=False)
 class Lexicon:
-    """W words with P pronunciations, each word's likeliest first."""
+    """W words with P pronunciations."""
 
     phones: tuple[str, ...]
     """Names by id, all different. The first two stand for `SILENCE` and `NOISE`."""
@@ -44,6 +46,8 @@ class Lexicon:
     phone_ids: Ints
     log_probs: Floats
     """(P,) relative to the word's likeliest pronunciation."""
+    pauses: Floats
+    """(W,) the probability of silence after each word. That of `UNKNOWN` is the average."""
 
     def ids(self, words: Iterable[str]) -> Ints:
         """Match each word by its exact spelling, else by its folded one, else as `UNKNOWN`."""
@@ -92,6 +96,7 @@ class Lexicon:
             offsets_of(np.concatenate((np.diff(self.phone_offsets), lengths))),
             np.concatenate((self.phone_ids, ours)),
             np.concatenate((self.log_probs, other.log_probs[kept])),
+            np.append(self.pauses, np.full(len(new), self.pauses[UNKNOWN])),
         )
 
     @cached_property
@@ -154,6 +159,7 @@ def build_lexicon(entries: Mapping[str, Mapping[Pronunciation, float]]) -> Lexic
         offsets_of([1, *map(len, spoken)]),
         np.fromiter(chain([NOISE], map(numbers.__getitem__, flat)), np.int32, 1 + len(flat)),
         np.log(weights).astype(np.float32),
+        np.full(1 + len(words), PAUSE, np.float32),
     )
 
 
@@ -167,14 +173,15 @@ def spelled_lexicon(words: Iterable[str]) -> Lexicon:
     spellings = {fold(word): word for word in sorted(set(words))}
     return build_lexicon(
         {
-            word: {_spell(folded): 1.0}
+            word: {spell(folded): 1.0}
             for folded, word in spellings.items()
             if folded and not is_tag(word)
         }
     )
 
 
-def _spell(word: str) -> Pronunciation:
+def spell(word: str) -> Pronunciation:
+    """The letters of a folded word."""
     letters = split_letters(word)
     # An apostrophe inside a word is seldom spoken, and a phone lasts three frames or more.
     return tuple(letters[0] + letters[1:-1].replace("'", "") + letters[1:][-1:])

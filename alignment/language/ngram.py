@@ -78,7 +78,7 @@ class NGramModel:
         model = cls(tuple(words), offsets, keys, suffix, log_prob, log_backoff)
         for level in model.levels[1:]:
             prefix, word = np.divmod(keys[level], len(words))
-            suffix[level], lower = model._advance(suffix[prefix], word)
+            suffix[level], lower = model.advance(suffix[prefix], word)
             np.copyto(log_prob[level], log_backoff[prefix] + lower, where=np.isnan(log_prob[level]))
         return model
 
@@ -102,7 +102,7 @@ class NGramModel:
             index = self._index.get(word, unknown)
             if index is None:
                 return -np.inf
-            node, log_prob = self._advance(node, np.array([index]))
+            node, log_prob = self.advance(node, np.array([index]))
             total += float(log_prob[0])
         return total
 
@@ -154,14 +154,14 @@ class NGramModel:
         """The node of `<s>`, or the empty history in a model without it."""
         return 1 + self._index.get(BEGIN, -1)
 
-    def _advance(self, history: Longs, word: Longs) -> tuple[Longs, Floats]:
+    def advance(self, history: Longs, word: Longs) -> tuple[Longs, Floats]:
         """The longest n-gram that ends each history and word, and log p(word | history)."""
         wanted = history * len(self.words) + word
         node = np.searchsorted(self.keys[:-1], wanted)
         log_prob = self.log_prob[node]
         missing = self.keys[node] != wanted
         if missing.any():
-            node[missing], lower = self._advance(self.suffix[history[missing]], word[missing])
+            node[missing], lower = self.advance(self.suffix[history[missing]], word[missing])
             log_prob[missing] = self.log_backoff[history[missing]] + lower
         return node, log_prob
 

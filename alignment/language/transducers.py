@@ -4,16 +4,18 @@ Word `w` has the label `w + 1`. Phone `p` at a position in its word has `4p + po
 the labels past the phones are auxiliary: they keep L∘G determinisable, and make no sound.
 """
 
+from collections.abc import Sequence
+from itertools import chain
+
 import numpy as np
 
 from alignment.language.fst import Fst, arcs
-from alignment.language.lexicon import Lexicon
+from alignment.language.lexicon import UNKNOWN, Lexicon
 from alignment.language.ngram import Automaton
 from bam.arrays import Ints, Longs, offsets_of, ranges
 from bam.phones import SILENCE, Position
 
 POSITIONS = len(Position)
-_AFTER_WORD, _BEFORE_WORD = 0, 1
 
 
 def first_auxiliary(lexicon: Lexicon) -> int:
@@ -29,8 +31,8 @@ def positions_in(lengths: Longs) -> Ints:
     return positions
 
 
-def lexicon_fst(lexicon: Lexicon, words: Ints, pause: float, *, for_grammar: bool) -> Fst:
-    """L for the distinct `words`. Around each word there is silence with probability `pause`."""
+def lexicon_fst(lexicon: Lexicon, words: Ints, *, for_grammar: bool) -> Fst:
+    """L for the distinct `words`. Silence may come before, between and after them."""
     variants = lexicon.word_offsets[words + 1] - lexicon.word_offsets[words]
     kept = ranges(lexicon.word_offsets[words], variants)
     lengths = lexicon.phone_offsets[kept + 1] - lexicon.phone_offsets[kept]
@@ -42,24 +44,29 @@ def lexicon_fst(lexicon: Lexicon, words: Ints, pause: float, *, for_grammar: boo
         labels = np.insert(labels, np.cumsum(lengths)[marks >= 0], homophone + marks[marks >= 0])
         lengths = lengths + (marks >= 0)
 
+    # Words that are as likely to be followed by a pause end in one state, and so does silence.
+    pauses, ends = np.unique(lexicon.pauses[np.append(UNKNOWN, words)], return_inverse=True)
+    after_word, after_silence = np.arange(len(pauses)), ends[0]
+    before_word = len(pauses)
+
     # Arc i of the chains leads to a new state, unless it is the last of its pronunciation.
     offsets = offsets_of(lengths)
     firsts, lasts = offsets[:-1], offsets[1:] - 1
-    targets = 2 + np.arange(len(labels)) - np.repeat(np.arange(len(kept)), lengths)
+    targets = before_word + 1 + np.arange(len(labels)) - np.repeat(np.arange(len(kept)), lengths)
     sources, outputs, costs = targets - 1, np.zeros(len(labels)), np.zeros(len(labels))
-    sources[firsts], targets[lasts] = _BEFORE_WORD, _AFTER_WORD
+    sources[firsts], targets[lasts] = before_word, np.repeat(ends[1:], variants)
     outputs[firsts], costs[firsts] = np.repeat(words + 1, variants), -lexicon.log_probs[kept]
     silence = POSITIONS * SILENCE + Position.SINGLE + 1
-    finals = np.full(2 + len(labels) - len(kept), np.inf, np.float32)
-    finals[_BEFORE_WORD] = 0
+    finals = np.full(before_word + 1 + len(labels) - len(kept), np.inf, np.float32)
+    finals[before_word] = 0
     parts = [
         arcs(sources, targets, labels, outputs, costs),
-        arcs(_AFTER_WORD, _AFTER_WORD, silence, 0, -np.log(pause)),
-        arcs(_AFTER_WORD, _BEFORE_WORD, no_pause * for_grammar, 0, -np.log1p(-pause)),
+        arcs(after_word, after_silence, silence, 0, -np.log(pauses)),
+        arcs(after_word, before_word, no_pause * for_grammar, 0, -np.log1p(-pauses)),
     ]
     if for_grammar:
-        parts.append(arcs(_BEFORE_WORD, _BEFORE_WORD, back_off, len(lexicon.words) + 1, 0))
-    return Fst.build(_AFTER_WORD, finals, *parts)
+        parts.append(arcs(before_word, before_word, back_off, len(lexicon.words) + 1, 0))
+    return Fst.build(after_silence, finals, *parts)
 
 
 def _mark_homophones(labels: Longs, offsets: Longs) -> Longs:
@@ -86,9 +93,16 @@ def grammar_fst(automaton: Automaton, lexicon: Lexicon) -> Fst:
     )
 
 
-def transcript_fst(words: Ints) -> Fst:
-    """W: these words and no others."""
-    states = np.arange(len(words))
-    finals = np.append(np.full(len(words), np.inf, np.float32), np.float32(0))
-    _, table = arcs(states, states + 1, words + 1, words + 1, 0)
-    return Fst(0, np.append(states, [len(words)] * 2), table, finals)
+def alternatives_fst(sentences: Sequence[Ints]) -> Fst:
+    """W for any one of several sequences of word ids: the tree of their beginnings."""
+    children: dict[tuple[int, int], int] = {}
+    ends = []
+    for sentence in sentences:
+        state = 0
+        for word in sentence.tolist():
+            state = children.setdefault((state, word), len(children) + 1)
+        ends.append(state)
+    finals = np.full(len(children) + 1, np.inf, np.float32)
+    finals[ends] = 0
+    sources, words = np.fromiter(chain.from_iterable(children), np.int64).reshape(-1, 2).T
+    return Fst.build(0, finals, arcs(sources, np.arange(1, len(finals)), words + 1, words + 1, 0))

@@ -18,7 +18,7 @@ from bam.kernels import BLOCK, to_blocks
 class SearchOptions:
     """Beams are in the language model's units: natural logarithms after dividing by its weight."""
 
-    beam: float = 13.0
+    beam: float = 12.0
     """Paths this far behind the best are dropped."""
     lattice_beam: float = 7.0
     """The lattice keeps the paths that end this close to the best."""
@@ -55,13 +55,12 @@ class Search:
 
     def __init__(self, graph: Graph, model: AcousticModel, options: SearchOptions) -> None:
         self.graph, self.model, self.options = graph, model, options
-        senones = model.tree.senones(graph.triphones)
-        units = np.empty(len(senones), viterbi.UNIT)
-        units["senone0"], units["senone1"], units["senone2"] = senones.T
-        units["visit"] = model.visit_scores[senones] @ np.ones(3, np.float32)
         fst, weight = graph.fst, float(options.lm_weight)
+        arcs = np.empty(len(fst.arcs), viterbi.ARC)
+        viterbi.bind(fst.arcs, model.tree.senones(graph.triphones), weight, arcs)
+        self._depth = int(graph.depths.max())
         self._network = viterbi.Network(
-            fst.offsets, fst.arcs, fst.finals, graph.depths, units,
+            fst.offsets, arcs, fst.finals, graph.depths, model.visit_scores,
             weight, weight * options.beam, weight * options.lattice_beam, options.max_active,
         )  # fmt: skip
 
@@ -71,7 +70,8 @@ class Search:
         network, emissions = self._network, self._emissions(frames)
         trellis = self._trellis(64 * min(self.options.max_active * 8, len(network.arcs) + 2000))
         tally = trellis.tally[0]
-        trellis.nodes[0] = 0, self.graph.fst.start, 0
+        trellis.nodes[0] = 0, self.graph.fst.start, 0, -1
+        trellis.waiting[network.depths[self.graph.fst.start]] = 0
         viterbi.follow_epsilons(network, trellis, -np.inf)
         viterbi.advance(network, emissions, trellis, len(frames))
         while tally["time"] < len(frames):
@@ -105,6 +105,7 @@ class Search:
             _buffers.take("links", links, viterbi.LINK),
             _buffers.take("hmm_of_arc", len(fst.arcs), np.uint32),
             _buffers.take("node_of_state", len(fst.finals), np.uint32),
+            np.full(self._depth + 2, -1, np.int32),
         )
 
     def _prune(self, trellis: viterbi.Trellis) -> None:

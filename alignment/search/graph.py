@@ -4,7 +4,7 @@ H is composed during the search, which reads each arc as its triphone's HMM. So 
 the size, and serves every acoustic model over the same lexicon.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
 
@@ -14,7 +14,7 @@ import numpy as np
 from alignment.language.fst import Fst
 from alignment.language.lexicon import UNKNOWN, Lexicon
 from alignment.language.ngram import NGramModel
-from alignment.language.transducers import POSITIONS, first_auxiliary, grammar_fst, lexicon_fst
+from alignment.language.transducers import POSITIONS, alternatives_fst, first_auxiliary, grammar_fst, lexicon_fst
 from bam.arrays import Ints, Longs
 from bam.errors import InputError
 from bam.phones import SILENCE
@@ -32,24 +32,29 @@ class Graph:
 
 
 def transcript_graphs(
-    lexicon: Lexicon, transcripts: Sequence[Ints], pause: float
+    lexicon: Lexicon, transcripts: Sequence[Ints]
 ) -> Iterator[Graph]:
     """C∘L∘W for each sequence of word ids."""
-    words = np.unique(np.concatenate([[UNKNOWN], *transcripts]))
-    acceptors = (kaldifst.make_linear_acceptor((one + 1).tolist()) for one in transcripts)
-    return acceptor_graphs(lexicon, words, acceptors, pause)
+    spelling = _spelling(lexicon, transcripts)
+    for words in transcripts:
+        transcript = kaldifst.make_linear_acceptor((words + 1).tolist())
+        yield _with_context(kaldifst.compose(spelling, transcript, connect=False), [])
 
 
-def acceptor_graphs(
-    lexicon: Lexicon, words: Ints, acceptors: Iterable[kaldifst.StdVectorFst], pause: float
-) -> Iterator[Graph]:
-    """C∘L∘W for each acceptor W over the distinct `words`."""
-    spelling = lexicon_fst(lexicon, words, pause, for_grammar=False).to_openfst("olabel")
-    for acceptor in acceptors:
-        yield _with_context(kaldifst.compose(spelling, acceptor, connect=False), [])
+def alternatives_graph(lexicon: Lexicon, sentences: Sequence[Ints]) -> Graph:
+    """C∘L∘W for any one of `sentences`, which share what they have in common."""
+    alternatives = alternatives_fst(sentences).to_openfst("ilabel")
+    kaldifst.minimize(alternatives)
+    spelling = _spelling(lexicon, sentences)
+    return _with_context(kaldifst.compose(spelling, alternatives, connect=False), [])
 
 
-def decoding_graph(lexicon: Lexicon, lm: NGramModel, pause: float) -> Graph:
+def _spelling(lexicon: Lexicon, sentences: Sequence[Ints]) -> kaldifst.StdVectorFst:
+    words = np.unique(np.concatenate([[UNKNOWN], *sentences]))
+    return lexicon_fst(lexicon, words, for_grammar=False).to_openfst("olabel")
+
+
+def decoding_graph(lexicon: Lexicon, lm: NGramModel) -> Graph:
     """C∘det(L∘G), over the words that are in both the lexicon and the language model."""
     ids = lexicon.ids(lm.words)
     automaton = lm.automaton(np.where(ids == UNKNOWN, -1, ids).astype(np.int32))
@@ -58,12 +63,12 @@ def decoding_graph(lexicon: Lexicon, lm: NGramModel, pause: float) -> Graph:
             "The language model has no word that the lexicon has",
             "Use a language model of the language and spelling that the first pass was trained on",
         )
-    spelling = lexicon_fst(lexicon, np.unique(automaton.label), pause, for_grammar=True)
+    spelling = lexicon_fst(lexicon, np.unique(automaton.label), for_grammar=True)
     grammar = grammar_fst(automaton, lexicon).to_openfst("ilabel")
     phrases = kaldifst.compose(spelling.to_openfst("olabel"), grammar, connect=False)
     # Determinising shares the words' beginnings, and brings each cost forward to the first phone
     # that implies it. Minimising would take twice as long again, to save a tenth of the states.
-    kaldifst.determinize_star(phrases, use_log=False)
+    kaldifst.determinize_star(phrases, use_log=True)
     auxiliaries = range(first_auxiliary(lexicon), spelling.arcs["input"].max() + 1)
     return _with_context(phrases, list(auxiliaries))
 

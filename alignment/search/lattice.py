@@ -1,6 +1,7 @@
 """Lattices of phones, and the best paths through them."""
 
 import heapq
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +13,7 @@ from bam.phones import StatePath
 from bam.simd import kernel
 
 NO_WORD = -1
+_PIECE_FRAMES = 2000
 
 
 @dataclass(frozen=True)
@@ -79,12 +81,56 @@ class Lattice:
         am, lm = float(self.am[links].sum()), float(self.lm[links].sum())
         return Route(words[words != NO_WORD], path, self.am[sounds], am, lm)
 
-    def posteriors(self, scores: Doubles) -> tuple[Doubles, Doubles]:
-        """(L,) each link's share of all paths, and (nodes,) the log-sum of the paths into each."""
+    def following(self, scores: Doubles, words: Ints) -> Longs | None:
+        """The links of the best path that says `words`, in a lattice of a deterministic acceptor."""
+        forward, last = np.full(len(self.times), -np.inf), np.empty(len(self.times), np.int64)
+        said, links = np.zeros(len(self.times), np.int64), np.empty(len(self.times), np.int64)
+        _follow(self.source, self.target, self.words, scores, words, forward, said, last)
+        return links[_trace(self.source, last, links) :] if forward[-1] > -np.inf else None
+
+    def sums(self, scores: Doubles) -> tuple[Doubles, Doubles]:
+        """(nodes,) the log-sum of the paths from the start to each node, and from it to the end."""
         forward, backward = np.full((2, len(self.times)), -np.inf)
         forward[0] = backward[-1] = 0
         _sum_paths(self.source, self.target, scores, forward, backward)
-        return np.exp(forward[self.source] + scores + backward[self.target] - forward[-1]), forward
+        return forward, backward
+
+    def posteriors(self, scores: Doubles) -> Doubles:
+        """(L,) each link's share of all the paths."""
+        forward, backward = self.sums(scores)
+        return np.exp(forward[self.source] + scores + backward[self.target] - forward[-1])
+
+    def pieces(self, scores: Doubles, path: Longs) -> Iterator[tuple["Lattice", Longs, Longs]]:
+        """Cut a long lattice at the surest links of a path, dropping the paths that avoid them.
+
+        Yields each piece, its links here, and its part of `path`.
+        """
+        ends, start = self.times[self.target[path]], 0
+        if ends[-1] <= 2 * _PIECE_FRAMES:
+            yield self, np.arange(len(scores)), path
+            return
+        sureness = self.posteriors(scores)[path]
+        while start < len(path):
+            low, high = ends.searchsorted(ends[start] + _PIECE_FRAMES * np.array([1, 2]))
+            stop = low + sureness[low : high + 1].argmax() + 1 if high < len(path) else len(path)
+            links, part = np.arange(path[start], path[stop - 1] + 1), path[start:stop]
+            yield *self._between(links, self.source[part[0]], self.target[part[-1]]), part
+            start = stop
+
+    def _between(self, links: Longs, first: int, last: int) -> tuple["Lattice", Longs]:
+        """Those of `links` that lie on a path from one node to another, as a lattice."""
+        ends = np.concatenate((self.source[links], self.target[links]))
+        nodes, numbers = np.unique(ends, return_inverse=True)
+        source, target = np.split(numbers.astype(np.int32), 2)
+        forward, backward = (np.where(nodes == node, 0, -np.inf) for node in (first, last))
+        _sum_paths(source, target, np.zeros(len(links)), forward, backward)
+        links = links[np.isfinite(forward[source] + backward[target])]
+        ends = np.concatenate((self.source[links], self.target[links]))
+        ranks = np.select([ends == first, ends == last], [-1, len(self.times)], ends)
+        _, places, numbers = np.unique(ranks, return_index=True, return_inverse=True)
+        fields = self.words, self.triphones, self.durations, self.am, self.lm
+        source, target = np.split(numbers.astype(np.int32), 2)
+        return Lattice(self.times[ends[places]], source, target, *(f[links] for f in fields)), links
 
     def _forward(self, scores: Doubles) -> tuple[Doubles, Longs]:
         forward, last = np.full(len(self.times), -np.inf), np.empty(len(self.times), np.int64)
@@ -99,6 +145,31 @@ def _best_paths(source: Ints, target: Ints, scores: Doubles, forward: Doubles, l
         score = forward[source[link]] + scores[link]
         if score > forward[target[link]]:
             forward[target[link]], last[target[link]] = score, link
+
+
+@kernel
+def _follow(
+    source: Ints,
+    target: Ints,
+    labels: Ints,
+    scores: Doubles,
+    words: Ints,
+    forward: Doubles,
+    said: Longs,
+    last: Longs,
+) -> None:
+    """As `_best_paths`, along `words` only. `said` counts those behind each node."""
+    forward[0] = 0
+    for link in range(len(source)):
+        score, count = forward[source[link]] + scores[link], said[source[link]]
+        if score <= forward[target[link]]:
+            continue
+        if labels[link] != NO_WORD:
+            if count == len(words) or labels[link] != words[count]:
+                continue
+            count += 1
+        if target[link] < len(forward) - 1 or count == len(words):
+            forward[target[link]], said[target[link]], last[target[link]] = score, count, link
 
 
 @kernel

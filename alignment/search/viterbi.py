@@ -14,7 +14,7 @@ import numpy as np
 
 from bam.arrays import Doubles, Floats, Ints, Longs
 from bam.kernels import BLOCK, score_block
-from bam.simd import inlined, kernel
+from bam.simd import inlined, kernel, prefetch
 
 HMM = np.dtype(
     [(f"score{k}", "f8") for k in range(3)]
@@ -24,15 +24,21 @@ HMM = np.dtype(
     + [(f"senone{k}", "u2") for k in range(3)],
     align=True,
 )
-NODE = np.dtype([("score", "f8"), ("state", "u4"), ("time", "i4")])
+NODE = np.dtype([("score", "f8"), ("state", "u4"), ("time", "i4"), ("next", "i4")], align=True)
 LINK = np.dtype(
     [("score", "f8")] + [(name, "i4") for name in ("source", "target", "arc", "second", "third")],
     align=True,
 )
-UNIT = np.dtype([("visit", "f4")] + [(f"senone{k}", "u2") for k in range(3)], align=True)
+ARC = np.dtype(
+    [("cost", "f4"), ("target", "u4")]
+    + [(f"senone{k}", "u2") for k in range(3)]
+    + [("sounds", "u2")]  # 0 on an epsilon arc
+)
 TALLY = np.dtype(
     [(name, "i8") for name in ("time", "hmms", "nodes", "links", "frontier")] + [("beam", "f8")]
 )
+_AHEAD = 8
+"""The graph is far larger than the cache, so loops ask for what they will need this far on."""
 FINAL = -1
 """The arc of a link that ends the utterance."""
 
@@ -41,10 +47,10 @@ class Network(NamedTuple):
     """A graph with its HMMs, and how to search it. Beams are in acoustic log-likelihood."""
 
     offsets: Longs
-    arcs: np.ndarray
+    arcs: np.ndarray  # ARC records, whose costs are weighted like the beams
     finals: Floats
     depths: np.ndarray
-    units: np.ndarray  # a UNIT for each input label
+    visit_scores: Floats
     lm_weight: float
     beam: float
     lattice_beam: float
@@ -72,6 +78,16 @@ class Trellis(NamedTuple):
     links: np.ndarray
     hmm_of_arc: np.ndarray
     node_of_state: np.ndarray
+    waiting: Ints  # for each depth, a list of nodes with epsilon arcs to follow, through `next`
+
+
+@kernel
+def bind(arcs: np.ndarray, senones: Ints, lm_weight: float, out: np.ndarray) -> None:
+    """Compose H: write into each arc the senones of its triphone."""
+    for a in range(len(arcs)):
+        arc, own, bound = arcs[a], senones[arcs[a].input], out[a]
+        bound.cost, bound.target, bound.sounds = lm_weight * arc.cost, arc.target, arc.input != 0
+        bound.senone0, bound.senone1, bound.senone2 = own[0], own[1], own[2]
 
 
 @kernel
@@ -126,18 +142,19 @@ def _enter(
     count, beam = tally.hmms, tally.beam
     hopeless = best - beam - loudest if count else -np.inf
     for n in range(tally.frontier, tally.nodes):
-        node = trellis.nodes[n]
+        node, ahead = trellis.nodes[n], trellis.nodes[min(n + _AHEAD, tally.nodes - 1)]
+        prefetch(network.arcs, network.offsets[ahead.state])
+        prefetch(trellis.hmm_of_arc, network.offsets[ahead.state])
         for a in range(np.uint32(network.offsets[node.state]), network.offsets[node.state + 1]):
             arc = network.arcs[a]
-            if not arc.input:
+            if not arc.sounds:
                 continue
-            score = node.score - network.lm_weight * arc.cost
+            score = node.score - arc.cost
             if score < hopeless:
                 break
-            unit = network.units[np.uint32(arc.input)]
-            if scored[unit.senone0] != block:
-                _score(emissions, unit.senone0, block)
-            score += unit.visit + now[unit.senone0]
+            if scored[arc.senone0] != block:
+                _score(emissions, arc.senone0, block)
+            score += now[arc.senone0]
             if score < best - beam:
                 continue
             best, slot = larger(best, score), trellis.hmm_of_arc[a]
@@ -150,8 +167,8 @@ def _enter(
                 hmm.arc, hmm.target = a, arc.target
                 hmm.score0, hmm.score1, hmm.score2 = score, -np.inf, -np.inf
                 hmm.origin0 = hmm.origin1 = hmm.origin2 = n
-                hmm.senone0, hmm.senone1, hmm.senone2 = unit.senone0, unit.senone1, unit.senone2
-                for senone in (unit.senone1, unit.senone2):
+                hmm.senone0, hmm.senone1, hmm.senone2 = arc.senone0, arc.senone1, arc.senone2
+                for senone in (arc.senone1, arc.senone2):
                     if scored[senone] != block:
                         _score(emissions, senone, block)
     tally.hmms = count
@@ -160,7 +177,7 @@ def _enter(
 
 @inlined
 def _link(
-    trellis: Trellis, beam: float, source: int, arc: int, state: int, score: float, times: tuple
+    network: Network, trellis: Trellis, source: int, arc: int, state: int, score: float, times: tuple
 ) -> None:
     """Link a node to the node for `state` at the current time."""
     tally, nodes = trellis.tally[0], trellis.nodes
@@ -171,7 +188,10 @@ def _link(
         n = trellis.node_of_state[state] = np.uint32(tally.nodes)
         tally.nodes += 1
         nodes[n].score, nodes[n].state, nodes[n].time = score, state, tally.time
-    elif score < nodes[n].score - beam:
+        depth = network.depths[state]
+        prefetch(network.offsets, state)
+        nodes[n].next, trellis.waiting[depth] = trellis.waiting[depth], n
+    elif score < nodes[n].score - network.lattice_beam:
         return
     nodes[n].score = larger(nodes[n].score, score)
     link = trellis.links[tally.links]
@@ -186,15 +206,17 @@ def _leave(network: Network, trellis: Trellis, floor: float) -> None:
     tally, hmms, i = trellis.tally[0], trellis.hmms, 0
     count = tally.hmms
     while i < count:
-        hmm = hmms[i]
+        hmm, ahead = hmms[i], hmms[min(i + _AHEAD, count - 1)]
+        prefetch(trellis.node_of_state, ahead.target)
         if larger(hmm.score0, larger(hmm.score1, hmm.score2)) <= floor:
             count -= 1
             hmms[i] = hmms[count]
             trellis.hmm_of_arc[hmm.arc] = i
             continue
         if hmm.score2 > floor:
-            times = hmm.second2, hmm.third2
-            _link(trellis, network.lattice_beam, hmm.origin2, hmm.arc, hmm.target, hmm.score2, times)
+            visits, times = network.visit_scores, (hmm.second2, hmm.third2)
+            score = hmm.score2 + (visits[hmm.senone0] + visits[hmm.senone1] + visits[hmm.senone2])
+            _link(network, trellis, hmm.origin2, hmm.arc, hmm.target, score, times)
         i += 1
     tally.hmms = count
 
@@ -202,23 +224,19 @@ def _leave(network: Network, trellis: Trellis, floor: float) -> None:
 @kernel
 def follow_epsilons(network: Network, trellis: Trellis, floor: float) -> None:
     """Follow epsilon arcs from the newest nodes, each after all those that lead to it."""
-    tally, depth, deepest = trellis.tally[0], 0, 0
-    times = np.int32(tally.time), np.int32(tally.time)
-    while depth <= deepest:
-        n = tally.frontier
-        while n < tally.nodes:
+    waiting, time = trellis.waiting, np.int32(trellis.tally[0].time)
+    for depth in range(len(waiting) - 1):
+        n, waiting[depth] = waiting[depth], -1
+        while n >= 0:
             node = trellis.nodes[n]
-            deepest = max(deepest, network.depths[node.state])
-            if network.depths[node.state] == depth:
-                for a in range(network.offsets[node.state], network.offsets[node.state + 1]):
-                    arc = network.arcs[a]
-                    if arc.input:
-                        break
-                    score = node.score - network.lm_weight * arc.cost
-                    if score > floor:
-                        _link(trellis, network.lattice_beam, n, a, arc.target, score, times)
-            n += 1
-        depth += 1
+            for a in range(network.offsets[node.state], network.offsets[node.state + 1]):
+                arc = network.arcs[a]
+                if arc.sounds:
+                    break
+                score = node.score - arc.cost
+                if score > floor:
+                    _link(network, trellis, n, a, arc.target, score, (time, time))
+            n = node.next
 
 
 @kernel

@@ -9,15 +9,16 @@ import numpy as np
 
 from alignment.acoustic_model import AcousticModel
 from alignment.adaptation import fmllr
+from alignment.background import Background
 from alignment.features.projection import project
 from alignment.search.forced import align
 from alignment.search.graph import Graph
 from alignment.search.lattice import Route
 from alignment.tree import Tree
 from bam.arrays import Doubles, Floats, Ints, Longs, offsets_of, ranges
-from bam.errors import InputError
+from bam.errors import InputError, Skip
 from bam.parallel import ordered_map
-from bam.phones import StatePath
+from bam.phones import STATES, StatePath
 
 Result = TypeVar("Result")
 
@@ -26,6 +27,8 @@ Result = TypeVar("Result")
 class Example:
     id: str
     group: int
+    original: bool
+    """Not a copy at another speed."""
     cepstra: Floats
     words: Ints
     graph: Graph
@@ -42,6 +45,11 @@ class TrainingSet:
         self.frames = np.empty((0, 0), np.float32)
         self.transforms: dict[int, Doubles] = {}
         self.project(projection)
+
+    @property
+    def distinct_frames(self) -> int:
+        """The frames of the originals."""
+        return sum(len(example.cepstra) for example in self.examples if example.original)
 
     def frames_of(self, i: int) -> Floats:
         return self.frames[self.offsets[i] : self.offsets[i + 1]]
@@ -60,22 +68,54 @@ class TrainingSet:
             self.frames = np.empty((self.offsets[-1], len(projection)), np.float32)
         self.each(lambda i: np.copyto(self.frames_of(i), self._unadapted(i)))
 
-    def align(self, model: AcousticModel) -> None:
-        routes = self.each(lambda i: align(self.examples[i].graph, model, self.frames_of(i)))
-        self.routes, self.paths = routes, [route.path if route else None for route in routes]
+    def align(self, model: AcousticModel, *, originals: bool = False) -> None:
+        """Align every example anew, or only the originals and forget the rest."""
+
+        def find(i: int) -> Route | None:
+            example = self.examples[i]
+            wanted = example.original or not originals
+            return align(example.graph, model, self.frames_of(i)) if wanted else None
+
+        self.routes = self.each(find)
+        self.set_paths([route.path if route else None for route in self.routes])
+
+    def set_paths(self, paths: list[StatePath | None]) -> None:
+        self.paths = paths
         if not any(self.paths):
             raise InputError(
                 "No transcript could be aligned with its audio",
                 "Check that the transcripts and the lexicon belong to the recordings",
             )
 
-    def adapt(self, model: AcousticModel, iterations: int) -> None:
+    def fitted(self) -> list[tuple[Floats, Route]]:
+        """The frames and the route of each aligned original."""
+        routes = enumerate(self.routes)
+        return [(self.frames_of(i), r) for i, r in routes if r and self.examples[i].original]
+
+    def reject(self, background: Background) -> list[Skip]:
+        """Forget the paths of the originals that do not fit, and say why each has none."""
+
+        def judge(i: int) -> Skip | None:
+            example, route = self.examples[i], self.routes[i]
+            return background.judge(example.id, self.frames_of(i), route) if example.original else None
+
+        verdicts = self.each(judge)
+        for i in np.flatnonzero([skip is not None for skip in verdicts]):
+            self.paths[i] = self.routes[i] = None
+        return [skip for skip in verdicts if skip]
+
+    def occupancy(self, phones: int) -> Doubles:
+        """(STATES·phones,) each state's share of the frames."""
+        counts = np.bincount(self.senones(Tree.of_monophones(phones)), minlength=STATES * phones)
+        return counts / counts.sum()
+
+    def adapt(self, model: AcousticModel) -> None:
         """Improve each group's fMLLR transform, and apply it to the frames."""
 
         def adapt_group(members: list[int]) -> tuple[int, Doubles]:
             group, plain = self.examples[members[0]].group, {i: self._unadapted(i) for i in members}
             aligned = [(plain[i], path) for i in members if (path := self.paths[i])]
-            transform = fmllr.estimate(model, aligned, self.transforms.get(group), iterations)
+            transform = fmllr.estimate(model, aligned, self.transforms.get(group), iterations=1)
             for i in members:
                 self.frames_of(i)[:] = fmllr.apply(transform, plain[i])
             return group, transform

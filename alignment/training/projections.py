@@ -52,8 +52,7 @@ def lda(data: TrainingSet, tree: Tree, context: int, dim: int, *, hlda: bool) ->
 
 def _speech(data: TrainingSet, tree: Tree, context: int, step: int) -> Iterator[tuple[Floats, Ints]]:
     for i, path in data.aligned():
-        speech = np.repeat(path.phones >= FIRST_SPEECH_PHONE, path.durations.sum(axis=1))
-        picks = np.flatnonzero(speech)[::step]
+        picks = path.speech_frames[::step]
         yield splice(data.examples[i].cepstra, context)[picks], tree.label_frames(path)[picks]
 
 

@@ -87,7 +87,7 @@ def test_every_history_sums_to_one(text, options):
     model = estimate(text, options)
     words = np.arange(len(model.words))
     for history in range(len(model.keys)):
-        _, log_probs = model._advance(np.full(len(words), history), words)
+        _, log_probs = model.advance(np.full(len(words), history), words)
         assert np.exp(log_probs).sum() == pytest.approx(1, abs=1e-5)
 
 

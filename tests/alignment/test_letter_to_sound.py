@@ -9,8 +9,9 @@ import numpy as np
 import pytest
 
 from alignment.language.letter_alignment import _posteriors
-from alignment.language.letter_to_sound import complete_lexicon, learn_letter_to_sound
+from alignment.language.letter_to_sound import learn_letter_to_sound
 from alignment.language.lexicon import UNKNOWN, build_lexicon
+from alignment.language.vocabulary import Vocabulary
 from bam.errors import InputError
 
 
@@ -46,6 +47,10 @@ def test_spelling_rules_carry_over_to_unseen_words(syllables, rule):
     words = words_of(syllables)
     model = learn_letter_to_sound(lexicon_of(words[:-50], rule))
     assert model.pronounce(words[-50:]) == {word: rule(word) for word in words[-50:]}
+
+
+def complete_lexicon(lexicon, words):
+    return Vocabulary(lexicon, "predict").covering(words)
 
 
 def test_completing_adds_only_what_is_missing_and_can_be_said():

@@ -1,0 +1,157 @@
+"""Training a first pass from nothing: mono, tri, lda, sat and bmmi, each from the one before."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import chain
+
+import numpy as np
+
+from alignment.acoustic_model import AcousticModel
+from alignment.background import learn_background
+from alignment.corpus.audio import model_rate
+from alignment.corpus.groups import speaker_groups
+from alignment.corpus.reading import check_losses
+from alignment.corpus.utterance import Corpus
+from alignment.features.mfcc import Mfcc
+from alignment.features.projection import delta_projection, project
+from alignment.first_pass import FirstPass
+from alignment.language.lexicon import Lexicon, spelled_lexicon
+from alignment.language.spelling import split_words
+from alignment.language.vocabulary import Vocabulary
+from alignment.training.discriminative import train_bmmi
+from alignment.training.examples import Example, TrainingSet
+from alignment.training.options import MAX_SENONES, FirstPassOptions
+from alignment.training.clustering import grow_tree
+from alignment.training.pronunciations import learn_pronunciations
+from alignment.training.selection import make_examples, sample_examples, sample_groups
+from alignment.training.stages import (
+    adapt,
+    learn_projection,
+    rotate,
+    train_monophones,
+    grow,
+    Between,X,
+)
+from bam.errors import Skip
+from bam.progress import Progress, silent
+
+MONO_HOURS, TRI_HOURS = 0.4, 1.5
+"""The early stages only have to align well enough for the next, so they see part of the speech."""
+
+
+def choose_vocabulary(corpus: Corpus, lexicon: Lexicon | None, *, g2p: bool) -> Vocabulary:
+    """The lexicon, with whatever can be added for the corpus. Without one, words are spelled."""
+    texts = [utterance.text or "" for utterance in corpus.utterances]
+    if lexicon is None:
+        return Vocabulary(spelled_lexicon(chain.from_iterable(map(split_words, texts))), "spell")
+    vocabulary = Vocabulary(lexicon, "predict" if g2p else "noise")
+    return replace(vocabulary, lexicon=vocabulary.covering(texts))
+
+
+def train_first_pass(
+    corpus: Corpus,
+    lexicon: Lexicon | None = None,
+    options: FirstPassOptions = FirstPassOptions(),
+    *,
+    jobs: int | None = None,
+    progress: Progress = silent,
+) -> tuple[FirstPass, list[Skip]]:
+    """A first pass for a transcribed corpus, and the utterances that it could not learn from."""
+    check_losses(corpus.skipped, len(corpus.skipped) + len(corpus.utterances))
+    progress("First pass", 0, 1 + len(options.stages))
+    vocabulary = choose_vocabulary(corpus, lexicon, g2p=options.g2p)
+    mfcc = Mfcc(model_rate(corpus.utterances))
+    groups = sample_groups(speaker_groups(corpus.utterances), options.max_hours)
+    examples, unread = make_examples(groups, vocabulary.lexicon, mfcc, options.perturb, jobs)
+    skips, total = [*corpus.skipped, *unread], len(corpus.skipped) + sum(map(len, groups))
+    check_losses(skips, total)
+
+    trainer = _Trainer(examples, vocabulary.lexicon, options, jobs)
+    for done, stage in enumerate(options.stages, 1):
+        progress("First pass", done, 1 + len(options.stages))
+        getattr(trainer, stage)(final=stage == options.stages[:4][-1])
+    skips += trainer.rejected
+    check_losses(skips, total)
+    first_pass = FirstPass(
+        options.recipe, replace(vocabulary, lexicon=trainer.lexicon), mfcc,
+        trainer.data.projection, trainer.model, trainer.unadapted,
+        trainer.data.occupancy(trainer.phones), trainer.background,
+    )  # fmt: skip
+    progress("First pass", 1 + len(options.stages), 1 + len(options.stages))
+    return first_pass, sorted(skips, key=lambda skip: skip.id)
+
+
+class _Trainer:
+    """A method a stage. The `final` one of maximum likelihood uses all the speech."""
+
+    data: TrainingSet
+    model: AcousticModel
+
+    def __init__(
+        self, examples: list[Example], lexicon: Lexicon, options: FirstPassOptions, jobs: int | None
+    ) -> None:
+        self.examples, self.lexicon, self.options, self.jobs = examples, lexicon, options, jobs
+        self.phones = len(lexicon.phones)
+        self.unadapted: AcousticModel | None = None
+        self.rejected: list[Skip] = []
+
+    def mono(self, final: bool) -> None:
+        examples = sample_examples(self._originals(), MONO_HOURS, shortest=True)
+        deltas = delta_projection(examples[0].cepstra.shape[1])
+        frames = np.concatenate([project(e.cepstra, deltas.astype(np.float32)) for e in examples])
+        self.data = TrainingSet(examples, deltas / (frames.std(axis=0)[:, None] + 1e-6), self.jobs)
+        self.model = train_monophones(self.data, self.lexicon)
+        if final:
+            self._take(self._originals())
+            self.model = grow(self.data, self.model, beta=3.0, rounds=2)
+            self._conclude()
+
+    def tri(self, final: bool) -> None:
+        self._take(self.examples if final else sample_examples(self._originals(), TRI_HOURS))
+        self._retie(final)
+
+    def lda(self, final: bool) -> None:
+        self._take(self._originals())
+        self._reject()
+        self.model = learn_projection(self.data, self.model.tree, hlda=self.options.hlda)
+        self._take(self.examples if final else self._originals())
+        self._retie(final, rotate)
+
+    def sat(self, final: bool) -> None:
+        self.unadapted = self.model
+        self._take(self.examples)
+        self.data.adapt(self.model)
+        self._retie(final, adapt)
+
+    def bmmi(self, final: bool) -> None:
+        self.model = train_bmmi(self.data, self.model, self.lexicon)
+
+    def _originals(self) -> list[Example]:
+        return [example for example in self.examples if example.original]
+
+    def _take(self, examples: Sequence[Example]) -> None:
+        """Go on with these examples, aligned by the current model."""
+        self.data = TrainingSet(examples, self.data.projection, self.jobs)
+        self.data.align(self.model)
+
+    def _retie(self, final: bool, between: Between | None = None) -> None:
+        """A new tree and its mixtures. A model that only has to align is smaller and made sooner."""
+        spread, beta, rounds = (X('K',2.0), X('BETA',1.7), X('N',3)) if final else (1.2, 1.0, 1)
+        senones = min(int(spread * self.data.distinct_frames**0.5), MAX_SENONES)
+        tree = grow_tree(self.data, self.phones, (final and self.options.senones) or senones)
+        self.model = grow(self.data, tree, beta, rounds, between)
+        if final:
+            self._conclude()
+
+    def _reject(self) -> None:
+        """Drop the utterances that their transcripts do not fit."""
+        self.background = learn_background(self.data.frames, self.data.fitted())
+        skips = self.data.reject(self.background)
+        self.rejected += skips
+        lost = {skip.id for skip in skips}
+        self.examples = [example for example in self.examples if example.id not in lost]
+
+    def _conclude(self) -> None:
+        self.data.align(self.model, originals=True)
+        self._reject()
+        self.lexicon = learn_pronunciations(self.lexicon, [route for _, route in self.data.fitted()])

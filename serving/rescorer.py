@@ -1,0 +1,160 @@
+"""Ranking hypotheses anew with a back-off acoustic model."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain
+
+import numpy as np
+
+from alignment.aligning import Aligned, guess_by_text
+from alignment.corpus.groups import speaker_groups
+from alignment.corpus.utterance import Corpus, Utterance
+from alignment.decoding import Decoded
+from alignment.features.extraction import Clip, batches, extract
+from alignment.features.projection import normalise
+from alignment.first_pass import FirstPass
+from alignment.front_end import frames_of
+from alignment.hypotheses import LIST_SIZE, hypothesis, with_confidences, word_posteriors
+from alignment.language.lexicon import UNKNOWN, Lexicon
+from alignment.search.forced import align_alternatives
+from alignment.search.graph import transcript_graphs
+from alignment.search.lattice import NO_WORD, Lattice
+from alignment.tree import triphones_of
+from bam.arrays import Doubles, Floats, offsets_of
+from bam.errors import InputError, Skip
+from bam.nbest import NBest
+from bam.parallel import ordered_map
+from bam.phones import StatePath
+from bam.scoring import ScoringOptions, score_paths, score_triphones
+from bam.storage import Location
+from bam.store import Store
+from bam.weights import Weights
+from serving.ranking import rank
+from serving.stores import open_store
+
+
+@dataclass(frozen=True)
+class Rescored:
+    nbest: NBest
+    best: Aligned | None = None
+    """The first hypothesis's alignment, if it has one."""
+    skip: Skip | None = None
+    """Why the list is as it came."""
+
+
+class Rescorer:
+    """Rescores N-best lists of any recogniser, and the first pass's lattices.
+
+    `model` is a folder, a `redis://` address or an open store. Threads may share a rescorer.
+    """
+
+    def __init__(
+        self,
+        model: Location | Store,
+        weights: Weights = Weights(),
+        options: ScoringOptions = ScoringOptions(),
+    ) -> None:
+        self.store = open_store(model) if isinstance(model, Location) else model
+        self.first_pass = FirstPass.from_bytes(self.store.first_pass())
+        self.weights, self.options = weights, options
+
+    def rescore(self, samples: Floats, nbest: NBest) -> NBest:
+        """One list, with its audio as one channel in [-1, 1] at `first_pass.mfcc.rate`."""
+        mfcc = self.first_pass.mfcc
+        utterance = Utterance(nbest.id, "", nbest.id, samples=len(samples), rate=mfcc.rate)
+        clip = Clip(utterance, mfcc(samples))
+        normalise([clip.frames])
+        return next(self._rescore_groups([[clip]], {nbest.id: nbest}, {nbest.id}, jobs=1)).nbest
+
+    def rescore_corpus(
+        self,
+        corpus: Corpus,
+        lists: Iterable[NBest],
+        jobs: int | None = None,
+        done: Iterable[str] = (),
+    ) -> Iterator[Rescored]:
+        """Every list but those whose ids are `done`, a speaker after another."""
+        by_id = {nbest.id: nbest for nbest in lists}
+        known = {item.id for item in chain(corpus.utterances, corpus.skipped)}
+        if strangers := by_id.keys() - known:
+            problem = f"There is a list for {min(strangers)!r}, but the corpus has no such utterance"
+            raise InputError(problem, "Give the corpus that the lists were decoded from")
+        wanted = by_id.keys() - done
+        groups = [g for g in speaker_groups(corpus.utterances) if any(u.id in wanted for u in g)]
+        yield from (Rescored(by_id[s.id], skip=s) for s in corpus.skipped if s.id in wanted)
+        for batch in batches(groups, jobs):
+            heard, skips = extract(self.first_pass.mfcc, batch, jobs)
+            yield from (Rescored(by_id[s.id], skip=s) for s in skips if s.id in wanted)
+            yield from self._rescore_groups(heard, by_id, wanted, jobs)
+
+    def rescore_lattice(self, decoded: Decoded, lexicon: Lexicon, size: int = LIST_SIZE) -> NBest:
+        """The `size` best hypotheses of a lattice that this model's first pass made.
+
+        The lattice is scored at order 1. A model of higher order then scores those hypotheses.
+        """
+        lattice, weights = decoded.lattice, self.weights
+        bam = self._score_links(lattice, decoded.frames)
+        scores = weights.score(lattice.am, bam, lattice.lm, lattice.words != NO_WORD)
+        paths = lattice.n_best(scores, size)
+        hypotheses = [hypothesis(lattice, path, lexicon) for path in paths]
+        if self.store.manifest.order == 1:
+            totals = np.array([bam[path].sum() for path in paths])
+        else:
+            totals = self._score_paths(decoded.frames, [lattice.route(p).path for p in paths])
+        order, ranked = rank(hypotheses, totals, weights)
+        posteriors = word_posteriors(lattice, scores, paths[order[0]])
+        return with_confidences(decoded.utterance.id, ranked, weights.confidences(posteriors))
+
+    def _rescore_groups(
+        self,
+        heard: Sequence[Sequence[Clip]],
+        lists: Mapping[str, NBest],
+        wanted: set[str],
+        jobs: int | None,
+    ) -> Iterator[Rescored]:
+        first_pass = self.first_pass
+        own = [lists[c.utterance.id] for c in chain(*heard) if c.utterance.id in lists]
+        lexicon = first_pass.vocabulary.covering(h.text for one in own for h in one.hypotheses)
+        # Each list's first hypothesis stands in for a transcript, to find the speaker's transform.
+        guides = [one for one in own if one.hypotheses and first_pass.unadapted]
+        graphs = transcript_graphs(lexicon, [lexicon.encode(one.text)[1] for one in guides])
+        guess = guess_by_text(dict(zip((one.id for one in guides), graphs, strict=True)))
+        clips = [c for c in frames_of(first_pass, heard, guess, jobs) if c.utterance.id in wanted]
+        return ordered_map(lambda c: self._rescore(c, lists[c.utterance.id], lexicon), clips, jobs)
+
+    def _rescore(self, clip: Clip, nbest: NBest, lexicon: Lexicon) -> Rescored:
+        if not nbest.hypotheses:
+            return Rescored(nbest)
+        spellings, words = zip(*(lexicon.encode(h.text) for h in nbest.hypotheses), strict=True)
+        routes = align_alternatives(lexicon, words, self.first_pass.model, clip.frames)
+        judged = {i: r.path for i, r in enumerate(routes) if r and UNKNOWN not in words[i]}
+        bam = np.full(len(routes), np.nan)
+        bam[list(judged)] = self._score_paths(clip.frames, list(judged.values()))
+        order, ranked = rank(nbest.hypotheses, bam, self.weights)
+        route = routes[order[0]]
+        best = Aligned(clip.utterance, clip.frames, spellings[order[0]], route) if route else None
+        return Rescored(NBest(nbest.id, tuple(ranked)), best)
+
+    def _score_paths(self, frames: Floats, paths: Sequence[StatePath]) -> Doubles:
+        """The BAM's emissions with the first pass's transitions, so that it compares with `am`."""
+        if not paths:
+            return np.zeros(0)
+        triphones = np.concatenate([triphones_of(path) for path in paths])
+        durations = np.concatenate([path.durations for path in paths])
+        transitions = self.first_pass.model.transition_scores(triphones, durations)
+        totals = np.add.reduceat(transitions, offsets_of([len(p.phones) for p in paths])[:-1])
+        return totals + score_paths(self.store, frames, paths, self.options)
+
+    def _score_links(self, lattice: Lattice, frames: Floats) -> Doubles:
+        """(L,) as `_score_paths`. A link that the model cannot score keeps the first pass's score."""
+        sounds = np.flatnonzero(lattice.sounds)
+        triphones, durations = lattice.triphones[sounds], lattice.durations[sounds]
+        starts, ends = lattice.times[lattice.source[sounds]], lattice.times[lattice.target[sounds]]
+        left, phones, positions, right = triphones.T
+        left, right = np.where(starts == 0, -1, left), np.where(ends == len(frames), -1, right)
+        scores = self.first_pass.model.transition_scores(triphones, durations) + score_triphones(
+            self.store, frames, left, phones, positions, right, starts, durations, self.options
+        )
+        bam = lattice.am.copy()
+        bam[sounds] = np.where(np.isnan(scores), bam[sounds], scores)
+        return bam

@@ -1,0 +1,90 @@
+"""Choosing the weights and calibrating the confidences on a development set."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+from scipy.ndimage import gaussian_filter
+from scipy.optimize import minimize
+
+from alignment.corpus.utterance import Corpus
+from bam.errors import InputError
+from bam.nbest import NBest
+from bam.weights import Weights, logit
+from bam.wer import correct_words, list_errors
+from serving.evaluation import scored_words
+from serving.ranking import Evidence
+
+_PRIOR_ERRORS = 0.05
+"""What one squared step of the grid away from the defaults must save, in word errors."""
+
+
+def tune(corpus: Corpus, lists: Iterable[NBest]) -> tuple[Weights, float]:
+    """The weights of fewest word errors on these lists, and the WER under them, in percent.
+
+    The errors are smoothed over a grid of weights, so that a lucky point does not win.
+    """
+    pairs = _with_references(corpus, lists)
+    evidence = Evidence.of([h for nbest, _ in pairs for h in nbest.hypotheses])
+    errors = np.concatenate(
+        [list_errors(truth, [scored_words(h.text) for h in one.hypotheses]) for one, truth in pairs]
+    )
+    sizes = np.array([len(nbest.hypotheses) for nbest, _ in pairs])
+    starts = np.cumsum(sizes) - sizes
+
+    def count_errors(weights: Weights) -> int:
+        scores = evidence.scores(weights)
+        winners = np.flatnonzero(scores == np.repeat(np.maximum.reduceat(scores, starts), sizes))
+        return int(errors[winners[winners.searchsorted(starts)]].sum())
+
+    axes = _axes(evidence, starts)
+    grid = [Weights(**dict(zip(axes, point, strict=True))) for point in product(*axes.values())]
+    counts = np.reshape([count_errors(w) for w in grid], [len(axis) for axis in axes.values()])
+    costs = gaussian_filter(counts.astype(float), sigma=1, mode="nearest")
+    for place, (name, axis) in zip(np.indices(counts.shape), axes.items(), strict=True):
+        costs += _PRIOR_ERRORS * (place - np.abs(np.array(axis) - getattr(Weights, name)).argmin()) ** 2
+    best = int(costs.argmin())
+    return grid[best], 100 * int(counts.flat[best]) / sum(len(truth) for _, truth in pairs)
+
+
+def _axes(evidence: Evidence, starts: np.ndarray) -> dict[str, list[float]]:
+    """The values to try for each weight that matters to these lists."""
+    axes = {"word_bonus": np.arange(-4, 2.1, 0.5)}
+    if (evidence.first != evidence.bam).any():
+        axes["first_pass"] = np.linspace(0, 1, 11)
+    if evidence.lm.any() or not evidence.total.any():
+        axes["lm_weight"] = Weights.lm_weight * 1.1 ** np.arange(-9, 10)
+    if evidence.total.any():
+        # A lone score comes on any scale, so its range is set by how much it varies in a list.
+        highest, lowest = (f.reduceat(evidence.total, starts) for f in (np.maximum, np.minimum))
+        axes["total_weight"] = np.geomspace(0.1, 300, 24) / (np.mean(highest - lowest) or 1)
+    return {name: [float(f"{value:.3g}") for value in axis] for name, axis in axes.items()}
+
+
+def calibrate(corpus: Corpus, lists: Iterable[NBest], weights: Weights) -> Weights:
+    """Refit the calibration of `weights`, under which these lists got their confidences."""
+    confidences, right = [], []
+    for nbest, truth in _with_references(corpus, lists):
+        words = [" ".join(scored_words(word)) for word in nbest.text.split()]
+        if nbest.word_confidences:
+            confidences += nbest.word_confidences
+            right += correct_words(truth, words).tolist()
+    start = np.array([weights.confidence_slope, weights.confidence_offset])
+    odds = (logit(np.array(confidences), margin=1e-6) - start[1]) / start[0]
+    signs = np.where(right, 1, -1)
+
+    def loss(point: np.ndarray) -> float:
+        surprise = np.logaddexp(0, -signs * (point[0] * odds + point[1])).sum()
+        return surprise + np.square(point - start).sum()
+
+    slope, offset = minimize(loss, start, bounds=[(0.05, None), (None, None)]).x.round(4).tolist()
+    return replace(weights, confidence_slope=slope, confidence_offset=offset)
+
+
+def _with_references(corpus: Corpus, lists: Iterable[NBest]) -> Sequence[tuple[NBest, list[str]]]:
+    texts = {u.id: u.text for u in corpus.utterances if u.text}
+    pairs = [(n, scored_words(texts[n.id])) for n in lists if n.id in texts and n.hypotheses]
+    if not any(truth for _, truth in pairs):
+        raise InputError("No list has a transcript to tune on", "Give the lists' transcribed corpus")
+    return pairs
