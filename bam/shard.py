@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bam.arrays import Floats
+from bam.errors import InputError
 from bam.folder import damaged, write_named
 from bam.mphone import FIELDS, MAX_ORDER, PACKED, orders_of
 from bam.storage import Location, open_binary
@@ -118,7 +119,11 @@ class MappedShard:
             size = file.seek(0, io.SEEK_END)
             if size != shard.size:
                 raise damaged(path, f"it has {size:,} bytes instead of {shard.size:,}")
-            data = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+            try:
+                data = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+            except OSError as error:
+                remedy = "Each shard takes a file descriptor: check `ulimit -n`"
+                raise InputError(f"Cannot be mapped: {error.strerror}", remedy, path) from error
         at, gaussians = shard.offsets, sum(shard.gaussians)
         self.index = np.frombuffer(data, INDEX, sum(shard.states), at["index"])
         self.checksums = np.frombuffer(data, "<u4", _count_blocks(gaussians), at["checksums"])

@@ -23,7 +23,7 @@ class Speech(NamedTuple):
 
 
 def map_speech(speech: Sequence[Speech], job: JobSpec) -> Records:
-    """The records of one chunk: one an M-phone, by reducer and then in nesting order."""
+    """The records of one chunk: one an M-phone, by bucket and then in nesting order."""
     lengths = [len(utterance.frames) for utterance in speech]
     frames = np.concatenate([utterance.frames for utterance in speech], dtype=np.float32)
     ranks = frame_ranks([utterance.id for utterance in speech], lengths)
@@ -38,7 +38,7 @@ def map_speech(speech: Sequence[Speech], job: JobSpec) -> Records:
     keys, chains = backoff_chains(state_keys(segments.keys), job.options.order)
 
     # Records are partitioned by central triphone, and sorted in nesting order.
-    order = nesting_order(keys, job.reducers_of(keys))
+    order = nesting_order(keys, job.buckets_of(keys))
     keys, chains = keys[order], order.argsort()[chains]
 
     # A frame goes to its maximal M-phone, and none goes to those that it backs off to.

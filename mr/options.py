@@ -69,7 +69,7 @@ class EmrOptions:
 
 @dataclass(frozen=True)
 class ClusterOptions:
-    """How a job reaches Hadoop, Spark or EMR. These override `mrjob.conf`."""
+    """How a job reaches Hadoop, Spark or EMR. All but `emr` override `mrjob.conf`."""
 
     conf: Path | None = None
     """An `mrjob.conf`. By default $MRJOB_CONF, ~/.mrjob.conf or /etc/mrjob.conf."""

@@ -1,6 +1,6 @@
 """The embedded runner's sort: each chunk spills a sorted run, and each reducer merges its part.
 
-A run is one file of four arrays: where each reducer's records and frames begin, the records'
+A run is one file of four arrays: where each bucket's records and frames begin, the records'
 headers, their ranks and their frames.
 """
 
@@ -23,7 +23,7 @@ BATCH_FRAMES = 1 << 17
 
 
 class _Part(NamedTuple):
-    """One reducer's part of a run, with the bytes where its ranks and frames begin."""
+    """One bucket's part of a run, with the bytes where its ranks and frames begin."""
 
     path: Path
     headers: np.ndarray
@@ -32,7 +32,7 @@ class _Part(NamedTuple):
 
 
 def write_run(path: Path, records: Records, job: JobSpec) -> None:
-    firsts = job.reducers_of(records.keys).searchsorted(np.arange(job.reducers + 1))
+    firsts = job.buckets_of(records.keys).searchsorted(np.arange(job.buckets + 1))
     bounds = np.column_stack([firsts, offsets_of(records.sizes)[firsts]])
     headers = np.empty(len(records.keys), _HEADER)
     headers["key"], headers["total"], headers["size"] = records.keys, records.totals, records.sizes
@@ -42,8 +42,13 @@ def write_run(path: Path, records: Records, job: JobSpec) -> None:
 
 def merge_runs(paths: Sequence[Path], reducer: int, job: JobSpec) -> Iterator[Records]:
     """One reducer's records in nesting order, in batches. Those with one key are joined."""
-    parts = [_open_part(path, reducer, job) for path in paths]
-    headers = np.concatenate([part.headers for part in parts])
+    for bucket in range(reducer, job.buckets, job.reducers):
+        yield from _merge([_open_part(path, bucket, job) for path in paths], job.dim)
+
+
+def _merge(parts: Sequence[_Part], dim: int) -> Iterator[Records]:
+    """Sort the bucket's headers, which are few, and then stream its frames, which may be many."""
+    headers = np.frombuffer(b"".join(part.headers.data for part in parts), _HEADER)
     keys, totals, sizes = (headers[name].copy() for name in ("key", "total", "size"))
     offsets = offsets_of(sizes)
     part_offsets = offsets[offsets_of([len(part.headers) for part in parts])]
@@ -54,18 +59,19 @@ def merge_runs(paths: Sequence[Path], reducer: int, job: JobSpec) -> Iterator[Re
         # Runs are sorted too, so a batch is one stretch of each.
         batch = order[start:end]
         wanted = ranges(offsets[batch], sizes[batch])
-        ranks, frames = _read(parts, part_offsets, wanted, job.dim)
+        ranks, frames = _read(parts, part_offsets, wanted, dim)
         changes = (keys[batch[1:]] != keys[batch[:-1]]).any(axis=1)
         firsts = np.flatnonzero(np.append(True, changes))
         total, size = (np.add.reduceat(x[batch], firsts, dtype=np.int64) for x in (totals, sizes))
         yield Records(keys[batch[firsts]], total, size, ranks, frames)
 
 
-def _open_part(path: Path, reducer: int, job: JobSpec) -> _Part:
-    with path.open("rb") as file:
-        bounds = np.fromfile(file, np.int64, 2 * (job.reducers + 1)).reshape(-1, 2)
-        (record, frame), (end, _), (records, frames) = bounds[[reducer, reducer + 1, -1]].tolist()
-        headers = np.fromfile(file, _HEADER, end - record, offset=record * _HEADER.itemsize)
+def _open_part(path: Path, bucket: int, job: JobSpec) -> _Part:
+    with path.open("rb", buffering=0) as file:
+        bounds = np.frombuffer(file.read(16 * (job.buckets + 1)), np.int64).reshape(-1, 2)
+        (record, frame), (end, _), (records, frames) = bounds[[bucket, bucket + 1, -1]].tolist()
+        file.seek(bounds.nbytes + record * _HEADER.itemsize)
+        headers = np.frombuffer(file.read((end - record) * _HEADER.itemsize), _HEADER, end - record)
     ranks_at = bounds.nbytes + records * _HEADER.itemsize
     return _Part(path, headers, ranks_at + 8 * frame, ranks_at + 8 * frames + 4 * job.dim * frame)
 

@@ -19,6 +19,7 @@ from mr.sampling import rank_limit
 
 VERSION = 1
 """Of the specification, and of the records and files that pass between tasks."""
+BUCKET_FRAMES = 1 << 20
 SLACK = 1.25
 """Order 0 is sampled this much too fast, since its counts are only predicted."""
 
@@ -30,6 +31,8 @@ class JobSpec:
     """The model's folder."""
     dim: int
     reducers: int
+    buckets: int
+    """The embedded runner sorts one bucket of partitions at a time. A multiple of `reducers`."""
     bare_limits: list[int]
     """For each state, the largest rank in its order-0 sample."""
     bare_partitions: list[int]
@@ -51,13 +54,15 @@ class JobSpec:
         counts = [math.ceil(count) for count in expected]
         limits = [rank_limit(SLACK * most / max(count, 1)) for count in counts]
         loads = [min(count, most) * options.estimation.components(count) for count in counts]
-        return cls(options, output, dim, reducers, limits, deal_states(loads, reducers))
+        buckets = reducers * math.ceil((sum(counts) + 1) / reducers / BUCKET_FRAMES)
+        return cls(options, output, dim, reducers, buckets, limits, deal_states(loads, reducers))
 
     def partitions(self, keys: Keys) -> Longs:
         return partitions_of(keys, self.bare_partitions)
 
-    def reducers_of(self, keys: Keys) -> Longs:
-        return np.remainder(self.partitions(keys), self.reducers)
+    def buckets_of(self, keys: Keys) -> Longs:
+        """Bucket `b` belongs to reducer `b % reducers`."""
+        return np.remainder(self.partitions(keys), self.buckets)
 
     def to_json(self) -> str:
         return json.dumps({"version": VERSION, **asdict(self)})

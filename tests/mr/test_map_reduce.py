@@ -10,7 +10,7 @@ import pytest
 
 from bam.mphone import PACKED, MPhone
 from bam.phones import NOISE, SILENCE, STATES, Position
-from mr import shuffle
+from mr import shuffle, spec
 from mr.mapper import map_speech
 from mr.partition import deal_states, labels_of
 from mr.records import Record
@@ -76,6 +76,7 @@ def test_spilled_runs_give_each_mphone_the_frames_of_a_dictionary_of_lists(
     random_speech, options, order, positions, expected, tmp_path, monkeypatch
 ):
     monkeypatch.setattr(shuffle, "BATCH_FRAMES", 150)
+    monkeypatch.setattr(spec, "BUCKET_FRAMES", 1000 + expected)
     job = make_job(replace(options, order=order, word_positions=positions), expected)
     runs = [tmp_path / str(number) for number in range(4)]
     for number, run in enumerate(runs):
