@@ -183,7 +183,7 @@ def _overtaken(address: Address) -> StoreError:
 
 def _remove_unused(servers: Servers) -> None:
     """The head is read after the scan: a version that has left the head never returns to it."""
-    prefix, keys = key_prefix(servers.address), set()
+    prefix, keys = key_prefix(servers.address), set[str]()
     for slots in servers.shards():
         cursor = b"0"
         while True:

@@ -43,7 +43,7 @@ class Command(NamedTuple):
     """Words for the primary that owns a slot. A command must be harmless when repeated."""
 
     slot: int
-    words: tuple[str | bytes | int, ...]
+    words: tuple[Any, ...]
 
     @classmethod
     def on(cls, verb: str, key: str, *arguments: str | bytes | int) -> Self:
