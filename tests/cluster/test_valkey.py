@@ -409,14 +409,16 @@ def test_passwords_and_tls(models, start, tmp_path, monkeypatch):
     assert scores(open_store(f"rediss://default:{SECRET}@{place}")) == models[0].scores
 
 
-def test_a_reader_needs_only_to_read(models, start):
+def test_the_documented_permissions_suffice(models, start):
     server = start()
-    publish(models[0].folder, str(server.address))
-    server.ask("ACL", "SETUSER", "reader", "on", ">word", "~bam:*", "+@read", "+cluster|slots")
-    address = str(server.address).replace("//", "//reader:word@")
-    assert scores(open_store(address)) == models[0].scores
+    reading, writing = "~bam:* +@read +cluster|slots", "+@write +eval +info +wait"
+    for user, rules in {"reader": reading, "publisher": f"{reading} {writing}"}.items():
+        server.ask("ACL", "SETUSER", user, "on", ">word", *rules.split())
+    reader = str(server.address).replace("//", "//reader:word@")
+    publish(models[0].folder, reader.replace("reader", "publisher"))
+    assert scores(open_store(reader)) == models[0].scores
     with pytest.raises(StoreError, match="permissions"):
-        publish(models[1].folder, address)
+        publish(models[1].folder, reader)
 
 
 def test_servers_do_not_outlive_a_killed_parent(models, tmp_path):
