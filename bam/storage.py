@@ -116,6 +116,14 @@ def list_files(folder: Location) -> dict[str, int]:
     return sizes
 
 
+def file_stamp(location: Location) -> list[int] | None:
+    """What any write to a file changes. A URL or a command is known by its text alone."""
+    with suppress(OSError):
+        status = Path(location).stat()
+        return [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
+    return None
+
+
 def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "bam")
 

@@ -2,11 +2,11 @@
 
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 from bam.folder import json_digest
-from bam.storage import cache_folder, is_remote
+from bam.storage import cache_folder, file_stamp, is_remote
 from mr.source import Source
 from mr.spec import JobSpec
 
@@ -26,14 +26,6 @@ def workspace(job: JobSpec, source: Source) -> Iterator[Path]:
 
 
 def _fingerprint(job: JobSpec, source: Source) -> str:
-    chunks = [json_digest([chunk.to_json(), *map(_stamp, chunk.files)]) for chunk in source.chunks]
-    lm = source.lm and [str(source.lm), _stamp(str(source.lm))]
+    chunks = [json_digest([chunk.to_json(), *map(file_stamp, chunk.files)]) for chunk in source.chunks]
+    lm = source.lm and [str(source.lm), file_stamp(str(source.lm))]
     return json_digest([job.to_json(), source.first_pass_digest, lm, chunks])[:20]
-
-
-def _stamp(location: str) -> list[int] | None:
-    """What any write to a file changes. A URL or a command is known by its text alone."""
-    with suppress(OSError):
-        status = Path(location).stat()
-        return [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
-    return None

@@ -10,6 +10,8 @@ from itertools import chain
 from pathlib import Path
 
 from bam.errors import InputError, Skip
+from bam.folder import json_digest
+from bam.storage import file_stamp
 
 MANIFEST_VERSION = 1
 
@@ -60,6 +62,11 @@ class Corpus:
 
     utterances: tuple[Utterance, ...]
     skipped: tuple[Skip, ...] = ()
+
+    @property
+    def stamp(self) -> str:
+        """Changes with any transcript, segment or audio file."""
+        return json_digest([(u.to_json(), file_stamp(u.audio)) for u in self.utterances])
 
     @classmethod
     def of(cls, items: Iterable[Utterance | Skip]) -> "Corpus":
