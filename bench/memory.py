@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from bam import shard
+from bam.estimation import EstimationOptions
 from bam.phones import STATES, StatePath
 from mr.mapper import Speech, map_speech
 from mr.options import TrainingOptions
@@ -21,6 +22,9 @@ from mr.spec import JobSpec
 PHONES, DIM = 8, 40
 CHUNK_PHONES, CHUNKS_AN_HOUR = 10_000, 4  # at nine frames a phone
 HOURS = (4, 16, 64)
+# A small N_max and small shards, so that even the first corpus fills the caches and the writer.
+OPTIONS = TrainingOptions(order=2, estimation=EstimationOptions(max_frames=4000))
+SHARD_BYTES = 1 << 20
 
 
 def synthetic_chunk(number):
@@ -35,7 +39,7 @@ def peak_megabytes(hours, folder):
     chunks = hours * CHUNKS_AN_HOUR
     shares = 0.5 ** np.array([np.inf, np.inf, *range(1, PHONES - 2), PHONES - 3])
     expected = np.repeat(3 * chunks * CHUNK_PHONES * shares, STATES)
-    job = JobSpec.create(TrainingOptions(order=2), str(folder), DIM, 1, expected)
+    job = JobSpec.create(OPTIONS, str(folder), DIM, 1, expected)
     runs = [folder / f"run-{number}" for number in range(chunks)]
     tracemalloc.reset_peak()
     for number, run in enumerate(runs):
@@ -50,7 +54,7 @@ def peak_megabytes(hours, folder):
 
 
 def main():
-    shard.SHARD_BYTES = 4 << 20  # so that these small models fill the writer's buffer too
+    shard.SHARD_BYTES = SHARD_BYTES
     with tempfile.TemporaryDirectory() as folder:
         peak_megabytes(1, Path(folder))  # loads the kernels
     tracemalloc.start()

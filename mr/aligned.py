@@ -8,13 +8,14 @@ from bam.errors import InputError, Skip
 from bam.folder import read_named, remove_unlisted, seal, unseal, write_named
 from bam.progress import Progress, silent
 from bam.storage import Location, absolute, join, list_files, read_bytes, write_bytes
-from mr.batch import run_batch
+from mr.aligner import Aligner
+from mr.batch import Settings, run_batch
 from mr.chunks import Chunk
 from mr.kaldi import survey
 from mr.options import DEFAULT_CLUSTER, DEFAULT_TRAINING, ClusterOptions, Runner, TrainingOptions
-from mr.saved import VERSION
+from mr.saved import VERSION, write_speech
 from mr.source import Source
-from mr.tasks import Tally
+from mr.tasks import Tally, align_chunk
 
 MANIFEST = "bam-aligned.json"
 
@@ -30,7 +31,7 @@ def save_aligned(
 ) -> list[Skip]:
     """Write the source's features and alignments into a folder, and return what was skipped."""
     folder = absolute(output)
-    lines = run_batch("save", {"output": folder}, source, runner, jobs, cluster, progress)
+    lines = run_batch(save_task, {"output": folder}, source, runner, jobs, cluster, progress)
     tally = Tally.from_lines(lines)
     skipped = source.check_outcome(tally)
     first_pass = write_named(folder, "aligner", source.first_pass)
@@ -45,6 +46,13 @@ def save_aligned(
     write_bytes(join(folder, MANIFEST), seal(manifest, VERSION))
     remove_unlisted(folder, ("speech", "aligner"), [first_pass, *tally.files])
     return skipped
+
+
+def save_task(chunk: Chunk, aligner: Aligner, settings: Settings) -> list[bytes]:
+    speech, tally = align_chunk(chunk, aligner)
+    if speech:
+        tally.files.append(write_speech(settings["output"], speech))
+    return [tally.to_json()]
 
 
 def aligned_source(location: Location, options: TrainingOptions = DEFAULT_TRAINING) -> Source:

@@ -16,9 +16,10 @@ from mr.saved import read_speech
 
 # Reducers and mappers of saved speech do without the recogniser, and its time to import.
 if TYPE_CHECKING:
-    from alignment.logs import Transcriber
-
+    from alignment.decoding import Decoder
     from alignment.first_pass import FirstPass
+    from alignment.logs import Transcriber
+    from alignment.search.beam import SearchOptions
 
 
 @dataclass(frozen=True)
@@ -37,20 +38,18 @@ class Aligner:
             yield from read_speech(chunk.saved)
         elif chunk.logs:
             for log in _transcriber(self, chunk.min_confidence).stretches(chunk.groups):
-                yield (
-                    log
-                    if isinstance(log, Skip)
-                    else Speech(log.utterance.id, log.frames, log.paths)
-                )
+                if isinstance(log, Skip):
+                    yield log
+                else:
+                    yield Speech(log.utterance.id, log.frames, log.paths)
         else:
             from alignment.aligning import align_groups
 
-            for one in align_groups(load_first_pass(self), chunk.groups, jobs=1):
-                yield (
-                    one
-                    if isinstance(one, Skip)
-                    else Speech(one.utterance.id, one.frames, [one.path])
-                )
+            for aligned in align_groups(load_first_pass(self), chunk.groups, jobs=1):
+                if isinstance(aligned, Skip):
+                    yield aligned
+                else:
+                    yield Speech(aligned.utterance.id, aligned.frames, [aligned.path])
 
 
 @lru_cache(maxsize=1)
@@ -61,7 +60,15 @@ def load_first_pass(aligner: Aligner) -> "FirstPass":
 
 
 @lru_cache(maxsize=1)
+def load_decoder(aligner: Aligner, options: "SearchOptions") -> "Decoder":
+    from alignment.decoding import Decoder
+    from alignment.language.arpa import read_arpa
+
+    return Decoder(load_first_pass(aligner), read_arpa(str(aligner.lm)), options)
+
+
+@lru_cache(maxsize=1)
 def _transcriber(aligner: Aligner, min_confidence: float) -> "Transcriber":
     from alignment.logs import Transcriber
 
-    return Transcriber(load_first_pass(aligner), aligner.lm, min_confidence)
+    return Transcriber(load_first_pass(aligner), str(aligner.lm), min_confidence)

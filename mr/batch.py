@@ -13,25 +13,15 @@ from mr.aligner import Aligner
 from mr.chunks import Chunk
 from mr.options import ClusterOptions, Runner
 from mr.pool import process_map
-from mr.saved import write_speech
 from mr.source import Source
-from mr.tasks import align_chunk
 
 Settings = dict[str, Any]
-
-
-def _save(chunk: Chunk, aligner: Aligner, settings: Settings) -> list[bytes]:
-    speech, tally = align_chunk(chunk, aligner)
-    if speech:
-        tally.files.append(write_speech(settings["output"], speech))
-    return [tally.to_json()]
-
-
-TASKS: dict[str, Callable[[Chunk, Aligner, Settings], list[bytes]]] = {"save": _save}
+Task = Callable[[Chunk, Aligner, Settings], list[bytes]]
+"""A function at the top of one of this package's modules, so that any process can find it."""
 
 
 def run_batch(
-    task: str,
+    task: Task,
     settings: Settings,
     source: Source,
     runner: Runner,
@@ -39,19 +29,26 @@ def run_batch(
     cluster: ClusterOptions,
     progress: Progress,
 ) -> Iterator[bytes]:
-    """Run one of `TASKS` on every chunk."""
-    total = len(source.chunks)
-    progress(task, 0, total)
+    """Run a task on every chunk. One that writes files has their folder as its `output`."""
+    stage, total = task.__name__.removesuffix("_task"), len(source.chunks)
+    progress(stage, 0, total)
     if runner == "embedded":
         with TemporaryDirectory() as folder, process_map(min(count_jobs(jobs), total)) as run_all:
-            work = partial(TASKS[task], aligner=source.aligner_in(Path(folder)), settings=settings)
+            work = partial(_run, task, source.aligner_in(Path(folder)), settings)
             for done, lines in enumerate(run_all(work, source.chunks), 1):
                 yield from lines
-                progress(task, done, total)
+                progress(stage, done, total)
         return
     from mr.batch_job import BatchJob
     from mr.runners import Submission
 
-    orders, output = json.dumps([task, settings]), settings.get("output")
+    orders, output = (
+        json.dumps([f"{task.__module__}:{task.__name__}", settings]),
+        settings.get("output"),
+    )
     yield from Submission(BatchJob, orders, source, output, 0, runner, jobs, cluster).run()
-    progress(task, total, total)
+    progress(stage, total, total)
+
+
+def _run(task: Task, aligner: Aligner, settings: Settings, chunk: Chunk) -> list[bytes]:
+    return task(chunk, aligner, settings)

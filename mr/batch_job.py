@@ -3,8 +3,8 @@
 import json
 from collections.abc import Iterator
 from pathlib import Path
+from pkgutil import resolve_name
 
-from mr.batch import TASKS
 from mr.chunks import Chunk
 from mr.job import ChunkJob
 
@@ -12,7 +12,7 @@ from mr.job import ChunkJob
 class BatchJob(ChunkJob):
     def mapper(self, _: None, line: bytes) -> Iterator[tuple[None, bytes]]:
         task, settings = json.loads(Path(self.options.settings).read_text())
-        for result in TASKS[task](Chunk.from_json(line), self.aligner, settings):
+        for result in resolve_name(task)(Chunk.from_json(line), self.aligner, settings):
             yield None, result
         self.increment_counter("bam", "chunks")
 

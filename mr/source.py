@@ -63,12 +63,13 @@ def audio_source(
     lm: Path | None = None,
 ) -> Source:
     """Audio that is in several corpora counts once, and as transcribed if it is in any."""
+    if lm:
+        open_binary(lm).close()  # A wrong path should not wait for the tasks.
     everything = transcribed = merge(corpora)
     chunks = [*make_chunks(transcribed.utterances, options.chunk_minutes)]
     if logs is not None:
         if lm is None:
             raise InputError("Untranscribed logs need a language model", "Give one with --lm")
-        open_binary(lm).close()
         unheard = Corpus(tuple(replace(utterance, text=None) for utterance in logs.utterances))
         everything = merge([transcribed, unheard])
         known = {utterance.id for utterance in transcribed.utterances}
@@ -76,7 +77,7 @@ def audio_source(
         # Recognition is slower than alignment, so its chunks start first.
         chunks[:0] = make_chunks(new, options.chunk_minutes, options.min_confidence)
     if not chunks:
-        raise InputError("There is no speech to train on", "Give a corpus with utterances")
+        raise InputError("There is no speech to work on", "Give a corpus with utterances")
     frames = FRAME_RATE * sum(utterance.seconds for utterance in everything.utterances)
     return Source(
         chunks=chunks,
@@ -84,7 +85,7 @@ def audio_source(
         expected=[frames * share for share in first_pass.occupancy.tolist()],
         first_pass=first_pass.to_bytes(),
         first_pass_digest=first_pass.digest,
-        lm=None if logs is None or lm is None else Path(lm).resolve(),
+        lm=Path(lm).resolve() if lm else None,
         skipped=transcribed.skipped,
         excused=() if logs is None else logs.skipped,
     )

@@ -47,7 +47,7 @@ def train_model(
     progress: Progress = silent,
 ) -> TrainingReport:
     """Align the corpora, recognise the untranscribed `logs` with `lm`, and train on both."""
-    source = audio_source(corpora, first_pass, options, logs, lm)
+    source = audio_source(corpora, first_pass, options, logs, lm if logs else None)
     return train(
         source, output, options, runner=runner, jobs=jobs, cluster=cluster, progress=progress
     )

@@ -26,6 +26,8 @@ def workspace(job: JobSpec, source: Source) -> Iterator[Path]:
 
 
 def _fingerprint(job: JobSpec, source: Source) -> str:
-    chunks = [json_digest([chunk.to_json(), *map(file_stamp, chunk.files)]) for chunk in source.chunks]
+    chunks = [
+        json_digest([chunk.to_json(), *map(file_stamp, chunk.files)]) for chunk in source.chunks
+    ]
     lm = source.lm and [str(source.lm), file_stamp(str(source.lm))]
     return json_digest([job.to_json(), source.first_pass_digest, lm, chunks])[:20]

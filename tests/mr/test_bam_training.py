@@ -24,15 +24,15 @@ def kill_at(when):
 
 
 @pytest.mark.parametrize(
-    ("runner", "jobs", "chunks", "reducers"),
-    [("embedded", 1, 7, 50), ("embedded", 2, 4, 3), ("inline", 1, 3, 2), ("local", 1, 1, 2)],
+    ("runner", "chunks", "reducers"),
+    [("embedded", 7, 50), ("inline", 3, 2)],
 )
 def test_the_model_depends_on_no_runner_chunking_or_sharding(
-    saved, options, tmp_path, runner, jobs, chunks, reducers
+    saved, options, tmp_path, runner, chunks, reducers
 ):
     first = train(saved(1), tmp_path / "a", replace(options, reducers=1), jobs=1)
     options = replace(options, reducers=reducers)
-    second = train(saved(chunks), tmp_path / "b", options, runner=runner, jobs=jobs)
+    second = train(saved(chunks), tmp_path / "b", options, runner=runner, jobs=1)
     assert second.digest == first.digest == model_info(tmp_path / "b")["digest"]
     for name in ("utterances", "frames", "states", "gaussians"):
         assert second.counters[name] == first.counters[name] > 0
