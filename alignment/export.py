@@ -11,6 +11,7 @@ from typing import Literal
 
 from alignment.features.mfcc import FRAME_RATE
 from alignment.language.spelling import fold
+from bam.storage import Location, join
 from bam.text_output import as_field, atomic_text
 
 Format = Literal["jsonl", "textgrid", "ctm"]
@@ -38,19 +39,19 @@ class Timing:
     phones: tuple[Interval, ...]
 
 
-def write_timings(timings: Iterable[Timing], folder: str | Path, format: Format) -> int:
+def write_timings(timings: Iterable[Timing], folder: Location, format: Format) -> int:
     """Write the timings into `folder` as they come, and return how many there were."""
     write = {"jsonl": _write_jsonl, "ctm": _write_ctm, "textgrid": _write_textgrids}[format]
-    return write(timings, Path(folder))
+    return write(timings, folder)
 
 
 _field = lru_cache(1 << 16)(as_field)
 _json_string = json.JSONEncoder(ensure_ascii=False).encode
 
 
-def _write_jsonl(timings: Iterable[Timing], folder: Path) -> int:
+def _write_jsonl(timings: Iterable[Timing], folder: Location) -> int:
     count = 0
-    with atomic_text(folder / "alignments.jsonl") as file:
+    with atomic_text(join(folder, "alignments.jsonl")) as file:
         for timing in timings:
             file.write(
                 f'{{"id": {_json_string(timing.id)}, "seconds": {timing.seconds}, '
@@ -69,14 +70,19 @@ def _json_objects(intervals: Iterable[Interval]) -> str:
     )
 
 
-def _write_ctm(timings: Iterable[Timing], folder: Path) -> int:
+def _write_ctm(timings: Iterable[Timing], folder: Location) -> int:
     count = 0
-    with atomic_text(folder / "words.ctm") as words, atomic_text(folder / "phones.ctm") as phones:
+    with atomic_text(join(folder, "words.ctm")) as words, atomic_text(join(folder, "phones.ctm")) as phones:
         for timing in timings:
             words.write(_ctm_lines(as_field(timing.id), timing.words))
             phones.write(_ctm_lines(as_field(timing.id), timing.phones))
             count += 1
     return count
+
+
+def write_word_ctm(timings: Iterable[Timing], path: str | Path) -> None:
+    with atomic_text(path) as file:
+        file.writelines(_ctm_lines(as_field(timing.id), timing.words) for timing in timings)
 
 
 def _ctm_lines(name: str, intervals: Iterable[Interval]) -> str:
@@ -87,7 +93,7 @@ def _ctm_lines(name: str, intervals: Iterable[Interval]) -> str:
     )
 
 
-def _write_textgrids(timings: Iterable[Timing], folder: Path) -> int:
+def _write_textgrids(timings: Iterable[Timing], folder: Location) -> int:
     taken: set[str] = set()
     for timing in timings:
         stem = re.sub(r"^\.|[^\w.-]", "_", timing.id).encode()[:200].decode(errors="ignore")
@@ -95,7 +101,7 @@ def _write_textgrids(timings: Iterable[Timing], folder: Path) -> int:
         if stem != timing.id or fold(stem) in taken:
             stem += "+" + hashlib.sha256(timing.id.encode()).hexdigest()[:16]
         taken.add(fold(stem))
-        with atomic_text(folder / f"{stem}.TextGrid") as file:
+        with atomic_text(join(folder, f"{stem}.TextGrid")) as file:
             file.writelines(_textgrid(timing))
     return len(taken)
 

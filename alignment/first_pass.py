@@ -50,6 +50,10 @@ class FirstPass:
     def dim(self) -> int:
         return self.model.dim
 
+    @property
+    def summary(self) -> str:
+        return f"{self.recipe}, {len(self.model.loops):,} senones, {len(self.model.rows):,} Gaussians"
+
     @cached_property
     def digest(self) -> str:
         """Identifies the contents, however the file lays them out."""

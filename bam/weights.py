@@ -47,6 +47,11 @@ class Weights:
     def confidences(self, posteriors: Doubles) -> Doubles:
         return 1 / (1 + np.exp(-self.confidence_slope * logit(posteriors) - self.confidence_offset))
 
+    def posteriors(self, confidences: Doubles) -> Doubles:
+        """The inverse of `confidences`."""
+        odds = (logit(confidences, margin=1e-9) - self.confidence_offset) / self.confidence_slope
+        return 1 / (1 + np.exp(-odds))
+
     def save(self, path: str | Path) -> None:
         with atomic_text(path) as file:
             file.write(json.dumps({"version": VERSION, **asdict(self)}, indent=2) + "\n")

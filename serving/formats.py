@@ -2,10 +2,13 @@
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Literal
 
-from bam.nbest import NBest, read_nbest
+from bam.nbest import NBest, read_nbest, write_nbest
 from bam.text_output import as_field, atomic_text
 from serving import kaldi_lists, sphinx_lists
+
+TextFormat = Literal["jsonl", "text", "trn"]
 
 
 def read_lists(path: str | Path, encoding: str = "utf-8") -> Iterator[NBest]:
@@ -18,6 +21,10 @@ def read_lists(path: str | Path, encoding: str = "utf-8") -> Iterator[NBest]:
     if path.is_dir() or path.suffix.lower() in sphinx_lists.SUFFIXES:
         return sphinx_lists.read_sphinx_lists(path, encoding)
     return read_nbest(path, encoding)
+
+
+def write_lists(lists: Iterable[NBest], path: str | Path, format: TextFormat = "jsonl") -> None:
+    {"jsonl": write_nbest, "text": write_kaldi_text, "trn": write_trn}[format](lists, path)
 
 
 def write_kaldi_text(lists: Iterable[NBest], path: str | Path) -> None:

@@ -1,12 +1,13 @@
 """Ranking hypotheses anew with a back-off acoustic model."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass
 from itertools import chain
 
 import numpy as np
 
-from alignment.aligning import Aligned, guess_by_text
+from alignment.aligning import guess_by_text
 from alignment.corpus.groups import speaker_groups
 from alignment.corpus.utterance import Corpus, Utterance
 from alignment.decoding import Decoded
@@ -36,8 +37,6 @@ from serving.stores import open_store
 @dataclass(frozen=True)
 class Rescored:
     nbest: NBest
-    best: Aligned | None = None
-    """The first hypothesis's alignment, if it has one."""
     skip: Skip | None = None
     """Why the list is as it came."""
 
@@ -55,8 +54,22 @@ class Rescorer:
         options: ScoringOptions = ScoringOptions(),
     ) -> None:
         self.store = open_store(model) if isinstance(model, Location) else model
-        self.first_pass = FirstPass.from_bytes(self.store.first_pass())
+        self.first_pass = FirstPass.from_bytes(self.store.first_pass(), "The model's first pass")
         self.weights, self.options = weights, options
+
+    def with_weights(self, weights: Weights) -> "Rescorer":
+        """A rescorer that shares this one's model."""
+        other = copy(self)
+        other.weights = weights
+        return other
+
+    def require(self, first_pass: FirstPass) -> None:
+        """Refuse a first pass that is not the model's own: its frames would mean nothing here."""
+        if first_pass.digest != self.store.manifest.first_pass_digest:
+            raise InputError(
+                "The model was trained with another first pass",
+                "Use the one that it holds, or train a model with this one",
+            )
 
     def rescore(self, samples: Floats, nbest: NBest) -> NBest:
         """One list, with its audio as one channel in [-1, 1] at `first_pass.mfcc.rate`."""
@@ -125,15 +138,13 @@ class Rescorer:
     def _rescore(self, clip: Clip, nbest: NBest, lexicon: Lexicon) -> Rescored:
         if not nbest.hypotheses:
             return Rescored(nbest)
-        spellings, words = zip(*(lexicon.encode(h.text) for h in nbest.hypotheses), strict=True)
+        words = [lexicon.encode(hypothesis.text)[1] for hypothesis in nbest.hypotheses]
         routes = align_alternatives(lexicon, words, self.first_pass.model, clip.frames)
         judged = {i: r.path for i, r in enumerate(routes) if r and UNKNOWN not in words[i]}
         bam = np.full(len(routes), np.nan)
         bam[list(judged)] = self._score_paths(clip.frames, list(judged.values()))
-        order, ranked = rank(nbest.hypotheses, bam, self.weights)
-        route = routes[order[0]]
-        best = Aligned(clip.utterance, clip.frames, spellings[order[0]], route) if route else None
-        return Rescored(NBest(nbest.id, tuple(ranked)), best)
+        _, ranked = rank(nbest.hypotheses, bam, self.weights)
+        return Rescored(NBest(nbest.id, tuple(ranked)))
 
     def _score_paths(self, frames: Floats, paths: Sequence[StatePath]) -> Doubles:
         """The BAM's emissions with the first pass's transitions, so that it compares with `am`."""

@@ -1,6 +1,6 @@
 """Choosing the weights and calibrating the confidences on a development set."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import product
 
@@ -9,8 +9,11 @@ from scipy.ndimage import gaussian_filter
 from scipy.optimize import minimize
 
 from alignment.corpus.utterance import Corpus
+from alignment.decoding import Decoded
+from alignment.hypotheses import LIST_SIZE
 from bam.errors import InputError
 from bam.nbest import NBest
+from bam.parallel import ordered_map
 from bam.weights import Weights, logit
 from bam.wer import correct_words, list_errors
 from serving.evaluation import scored_words
@@ -48,6 +51,21 @@ def tune(corpus: Corpus, lists: Iterable[NBest]) -> tuple[Weights, float]:
     return grid[best], 100 * int(counts.flat[best]) / sum(len(truth) for _, truth in pairs)
 
 
+def tune_on_lattices(
+    corpus: Corpus,
+    lattices: Sequence[Decoded],
+    listed: Callable[[Decoded, Weights, int], NBest],
+    jobs: int | None = None,
+) -> Weights:
+    """Tune and calibrate, where `listed` draws a list of some size from a lattice."""
+
+    def lists(weights: Weights, size: int) -> Iterator[NBest]:
+        return ordered_map(lambda decoded: listed(decoded, weights, size), lattices, jobs)
+
+    weights, _ = tune(corpus, lists(Weights(), LIST_SIZE))
+    return calibrate(corpus, lists(weights, 1), weights)
+
+
 def _axes(evidence: Evidence, starts: np.ndarray) -> dict[str, list[float]]:
     """The values to try for each weight that matters to these lists."""
     axes = {"word_bonus": np.arange(-4, 2.1, 0.5)}
@@ -71,7 +89,7 @@ def calibrate(corpus: Corpus, lists: Iterable[NBest], weights: Weights) -> Weigh
             confidences += nbest.word_confidences
             right += correct_words(truth, words).tolist()
     start = np.array([weights.confidence_slope, weights.confidence_offset])
-    odds = (logit(np.array(confidences), margin=1e-6) - start[1]) / start[0]
+    odds = logit(weights.posteriors(np.array(confidences)))
     signs = np.where(right, 1, -1)
 
     def loss(point: np.ndarray) -> float:

@@ -28,6 +28,9 @@ class Problem:
     description: str
     remedy: str
 
+    def __str__(self) -> str:
+        return f"{self.description}. {self.remedy}."
+
 
 @dataclass(frozen=True)
 class Findings:
@@ -49,6 +52,14 @@ class Findings:
     """Words of the language model that have no pronunciation."""
     missing_from_lm: dict[str, int]
     """How often each word is said that the lexicon has and the language model lacks."""
+
+    @property
+    def summary(self) -> str:
+        rates = ", ".join(f"{count:,} at {rate / 1000:g} kHz" for rate, count in self.sample_rates.items())
+        return (
+            f"{self.hours:.2f} hours, {self.speakers:,} speakers, {self.words:,} words, "
+            f"{self.utterances:,} utterances ({rates or 'none can be used'})"
+        )
 
     @property
     def problems(self) -> list[Problem]:

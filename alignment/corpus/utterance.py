@@ -64,6 +64,10 @@ class Corpus:
     skipped: tuple[Skip, ...] = ()
 
     @property
+    def texts(self) -> list[str]:
+        return [utterance.text for utterance in self.utterances if utterance.text]
+
+    @property
     def stamp(self) -> str:
         """Changes with any transcript, segment or audio file."""
         return json_digest([(u.to_json(), file_stamp(u.audio)) for u in self.utterances])

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from alignment.language.lexicon import Lexicon
 from alignment.language.ngram import BEGIN, END, UNKNOWN, NGramModel
 from alignment.language.spelling import fold, split_words
 from bam.arrays import Doubles, Ints, Longs, offsets_of
@@ -38,10 +39,11 @@ class KneserNeyOptions:
             raise InputError("The minimum counts fall or are missing", "Give them in rising order")
 
 
-def read_sentences(paths: Iterable[str | Path], encoding: str = "utf-8") -> Iterator[list[str]]:
-    """The words of each line that has any."""
+def read_sentences(paths: Iterable[str | Path], encoding: str = "utf-8", lexicon: Lexicon | None = None) -> Iterator[list[str]]:
+    """The words of each line that has any. A lexicon tells which punctuation belongs to words."""
+    split = (lambda line: lexicon.encode(line)[0]) if lexicon else split_words
     for path in paths:
-        yield from filter(None, (split_words(line) for _, line in read_lines(path, encoding)))
+        yield from filter(None, (split(line) for _, line in read_lines(path, encoding)))
 
 
 def estimate(sentences: Iterable[Sequence[str]], options: KneserNeyOptions) -> NGramModel:

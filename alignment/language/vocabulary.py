@@ -1,12 +1,13 @@
 """What becomes of the words that a lexicon lacks."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 from typing import TYPE_CHECKING, Literal
 
-from alignment.language.lexicon import UNKNOWN, Lexicon, build_lexicon, spell
-from alignment.language.spelling import fold, is_tag
+from alignment.language.lexicon import UNKNOWN, Lexicon, build_lexicon, spell, spelled_lexicon
+from alignment.language.spelling import fold, is_tag, split_words
 
 if TYPE_CHECKING:
     from alignment.language.letter_to_sound import LetterToSound
@@ -41,3 +42,11 @@ class Vocabulary:
         from alignment.language.letter_to_sound import learn_letter_to_sound
 
         return learn_letter_to_sound(self.lexicon)
+
+
+def choose_vocabulary(texts: Sequence[str], lexicon: Lexicon | None, *, g2p: bool = False) -> Vocabulary:
+    """The lexicon, with whatever can be added for `texts`. Without one, words are spelled."""
+    if lexicon is None:
+        return Vocabulary(spelled_lexicon(chain.from_iterable(map(split_words, texts))), "spell")
+    vocabulary = Vocabulary(lexicon, "predict" if g2p else "noise")
+    return replace(vocabulary, lexicon=vocabulary.covering(texts))

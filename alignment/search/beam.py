@@ -12,10 +12,11 @@ from alignment.search.lattice import Lattice
 from bam.arrays import Floats
 from bam.errors import InputError
 from bam.kernels import BLOCK, to_blocks
+from bam.weights import Weights
 
 
 @dataclass(frozen=True)
-class SearchOptions:
+class Beams:
     """Beams are in the language model's units: natural logarithms after dividing by its weight."""
 
     beam: float = 12.0
@@ -24,14 +25,19 @@ class SearchOptions:
     """The lattice keeps the paths that end this close to the best."""
     max_active: int = 4000
     """The beam narrows while more HMMs than this are active."""
-    lm_weight: float = 14.0
-    """The acoustic score is divided by this."""
 
     def __post_init__(self) -> None:
-        if not (min(self.beam, self.max_active, self.lm_weight) > 0 and self.lattice_beam >= 0):
-            raise InputError(
-                "A beam, max-active or the LM weight is not positive", "Give positive numbers"
-            )
+        if not (min(self.beam, self.max_active) > 0 and self.lattice_beam >= 0):
+            raise InputError("A beam or max-active is not positive", "Give positive numbers")
+
+    def under(self, weights: Weights) -> "SearchOptions":
+        return SearchOptions(self.beam, self.lattice_beam, self.max_active, weights.lm_weight)
+
+
+@dataclass(frozen=True)
+class SearchOptions(Beams):
+    lm_weight: float = Weights.lm_weight
+    """The acoustic score is divided by this."""
 
 
 class _Buffers(threading.local):

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import chain
 
 import numpy as np
 
@@ -15,9 +14,8 @@ from alignment.corpus.utterance import Corpus
 from alignment.features.mfcc import Mfcc
 from alignment.features.projection import delta_projection, project
 from alignment.first_pass import FirstPass
-from alignment.language.lexicon import Lexicon, spelled_lexicon
-from alignment.language.spelling import split_words
-from alignment.language.vocabulary import Vocabulary
+from alignment.language.lexicon import Lexicon
+from alignment.language.vocabulary import choose_vocabulary
 from alignment.training.discriminative import train_bmmi
 from alignment.training.examples import Example, TrainingSet
 from alignment.training.options import MAX_SENONES, FirstPassOptions
@@ -39,15 +37,6 @@ MONO_HOURS, TRI_HOURS = 0.4, 1.5
 """The early stages only have to align well enough for the next, so they see part of the speech."""
 
 
-def choose_vocabulary(corpus: Corpus, lexicon: Lexicon | None, *, g2p: bool) -> Vocabulary:
-    """The lexicon, with whatever can be added for the corpus. Without one, words are spelled."""
-    texts = [utterance.text or "" for utterance in corpus.utterances]
-    if lexicon is None:
-        return Vocabulary(spelled_lexicon(chain.from_iterable(map(split_words, texts))), "spell")
-    vocabulary = Vocabulary(lexicon, "predict" if g2p else "noise")
-    return replace(vocabulary, lexicon=vocabulary.covering(texts))
-
-
 def train_first_pass(
     corpus: Corpus,
     lexicon: Lexicon | None = None,
@@ -59,7 +48,7 @@ def train_first_pass(
     """A first pass for a transcribed corpus, and the utterances that it could not learn from."""
     check_losses(corpus.skipped, len(corpus.skipped) + len(corpus.utterances))
     progress("First pass", 0, 1 + len(options.stages))
-    vocabulary = choose_vocabulary(corpus, lexicon, g2p=options.g2p)
+    vocabulary = choose_vocabulary(corpus.texts, lexicon, g2p=options.g2p)
     mfcc = Mfcc(model_rate(corpus.utterances))
     groups = sample_groups(speaker_groups(corpus.utterances), options.max_hours)
     examples, unread = make_examples(groups, vocabulary.lexicon, mfcc, options.perturb, jobs)

@@ -1,0 +1,71 @@
+"""The `bam` command. A verb's module is imported only when it is called."""
+
+import os
+import sys
+from collections.abc import Sequence
+
+from cyclopts import App, CycloptsError, Parameter
+
+from bam.errors import InputError
+
+VERBS = {
+    "demo": "Run the whole job on synthetic speech.",
+    "run": "Train, tune and test: from corpora to word error rates.",
+    "check": "Report everything that is wrong with a corpus.",
+    "first-pass": "Train a recogniser from audio and transcripts.",
+    "lm": "Build an n-gram language model from text.",
+    "align": "Find the times of words and phones.",
+    "decode": "Recognise audio, into N-best lists.",
+    "train": "Train a back-off acoustic model with MapReduce.",
+    "tune": "Choose the rescoring weights on a development set.",
+    "rescore": "Rank N-best lists anew with a model.",
+    "wer": "Count word errors.",
+    "info": "Describe a model.",
+    "serve": "Serve a model from a cluster on this machine.",
+    "publish": "Load a model into a Redis or Valkey cluster.",
+    "report": "Write a run's results as one HTML page.",
+}
+BAD_INPUT, FAILURE, INTERRUPTED = 2, 1, 130
+
+
+def make_app() -> App:
+    app = App(
+        "bam",
+        "Train back-off acoustic models, and rescore speech recognition with them.",
+        default_parameter=Parameter(negative_iterable=()),
+        version=_version,
+        exit_on_error=False,
+        suppress_keyboard_interrupt=False,
+        result_action="return_none",
+    )
+    for place, (verb, summary) in enumerate(VERBS.items()):
+        name = verb.replace("-", "_")
+        app.command(f"{__package__}.verbs.{name}:{name}", name=verb, help=summary, sort_key=place)
+    return app
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a verb, and return the exit status."""
+    try:
+        make_app()(arguments)
+    except CycloptsError:
+        return BAD_INPUT
+    except InputError as error:
+        print(f"bam: {error}", file=sys.stderr)
+        return BAD_INPUT
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return FAILURE
+    except OSError as error:
+        print(f"bam: {error}", file=sys.stderr)
+        return FAILURE
+    except KeyboardInterrupt:
+        print("bam: Interrupted. Finished outputs are whole.", file=sys.stderr)
+        return INTERRUPTED
+    return 0
+
+
+def _version() -> str:
+    from importlib.metadata import version
+
+    return version("bam-asr")

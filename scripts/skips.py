@@ -1,0 +1,55 @@
+"""`skipped.jsonl`: the utterances that were left out of the outputs in a folder, and why."""
+
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from typing import TypeVar
+
+from alignment.corpus.reading import check_losses
+from alignment.corpus.utterance import Corpus
+from bam.errors import InputError, Skip
+from bam.progress import Progress
+from bam.storage import Location, join, read_bytes, remove_file, write_bytes
+
+from .terminal import say
+
+NAME = "skipped.jsonl"
+Result = TypeVar("Result")
+
+
+def sift(
+    results: Iterable[Result | Skip], corpus: Corpus, skips: list[Skip], stage: str, progress: Progress
+) -> Iterator[Result]:
+    """Pass a corpus's results on, and add its skips to `skips`. Fails if they are over half."""
+    total, own = len(corpus.utterances) + len(corpus.skipped), list(corpus.skipped)
+    check_losses(own, total)
+    progress(stage, 0, len(corpus.utterances))
+    for done, result in enumerate(results, 1):
+        if isinstance(result, Skip):
+            own.append(result)
+        else:
+            yield result
+        progress(stage, done, len(corpus.utterances))
+    skips += own
+    check_losses(own, total)
+
+
+def record_skips(skips: Sequence[Skip], folder: Location, output: str) -> None:
+    """List and count the skips of one output. Those of the folder's other outputs stay listed."""
+    path, lines, skips = join(folder, NAME), [], list(dict.fromkeys(skips))
+    tag = json.dumps({"output": output})[1:].encode()
+    with suppress(InputError):
+        lines = read_bytes(path).splitlines()
+    kept = [line for line in lines if not line.endswith(tag)]
+    kept += [json.dumps({**vars(skip), "output": output}).encode() for skip in skips]
+    if kept:
+        write_bytes(path, b"\n".join(kept) + b"\n")
+    elif lines:
+        remove_file(path)
+    if skips:
+        say(f"{output}: skipped {len(skips):,} utterance{'s' * (len(skips) > 1)}; see {path}")
+
+
+def record_beside(skips: Sequence[Skip], file: Location) -> None:
+    folder, slash, name = str(file).rpartition("/")
+    record_skips(skips, folder if slash else ".", name)

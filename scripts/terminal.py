@@ -1,0 +1,58 @@
+"""Progress bars, messages and tables. Results go to standard output, and the rest to error."""
+
+import json
+import sys
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from rich.console import Console
+from rich.table import Table
+
+from bam.progress import Progress, silent
+
+
+def say(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
+
+
+@contextmanager
+def progress_bars() -> Iterator[Progress]:
+    """A bar for each stage that reports, if a person is watching."""
+    if not sys.stderr.isatty():
+        yield silent
+        return
+    from rich import progress
+
+    columns = *progress.Progress.get_default_columns()[:3], progress.TimeElapsedColumn()
+    with progress.Progress(*columns, console=Console(stderr=True), redirect_stdout=False) as bars:
+        tasks: dict[str, progress.TaskID] = {}
+
+        def report(stage: str, done: int, total: int) -> None:
+            if stage not in tasks:
+                tasks[stage] = bars.add_task(stage[:1].upper() + stage[1:])
+            bars.update(tasks[stage], completed=done, total=total)
+
+        yield report
+
+
+def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    """The first column is text, and the others are figures."""
+    table = Table(header[0], title=title, title_justify="left", min_width=len(title))
+    for name in header[1:]:
+        table.add_column(name, justify="right")
+    for row in rows:
+        table.add_row(*row)
+    Console(markup=False, emoji=False, highlight=False).print(table)
+
+
+def print_json(value: object) -> None:
+    print(json.dumps(value, indent=2, default=str))
+
+
+def print_fields(fields: Mapping[str, Any], as_json: bool) -> None:
+    if as_json:
+        print_json(fields)
+        return
+    for name, value in fields.items():
+        print(f"{name:<{max(map(len, fields))}}  {f'{value:.2f}' if type(value) is float else value}")
