@@ -4,6 +4,7 @@ A run is one file of four arrays: where each bucket's records and frames begin, 
 headers, their ranks and their frames.
 """
 
+import os
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from pathlib import Path
@@ -25,7 +26,7 @@ BATCH_FRAMES = 1 << 17
 class _Part(NamedTuple):
     """One bucket's part of a run, with the bytes where its ranks and frames begin."""
 
-    path: Path
+    path: str
     headers: np.ndarray
     ranks_at: int
     frames_at: int
@@ -73,7 +74,9 @@ def _open_part(path: Path, bucket: int, job: JobSpec) -> _Part:
         file.seek(bounds.nbytes + record * _HEADER.itemsize)
         headers = np.frombuffer(file.read((end - record) * _HEADER.itemsize), _HEADER, end - record)
     ranks_at = bounds.nbytes + records * _HEADER.itemsize
-    return _Part(path, headers, ranks_at + 8 * frame, ranks_at + 8 * frames + 4 * job.dim * frame)
+    return _Part(
+        str(path), headers, ranks_at + 8 * frame, ranks_at + 8 * frames + 4 * job.dim * frame
+    )
 
 
 def _read(
@@ -85,14 +88,18 @@ def _read(
     np.minimum.at(firsts, owners, wanted)
     places = offsets_of(np.bincount(owners, minlength=len(parts)))
     ranks, frames = np.empty(len(wanted), np.uint64), np.empty((len(wanted), dim), np.float32)
-    for part, skipped, (start, end) in zip(
-        parts, firsts - part_offsets[:-1], pairwise(places), strict=True
-    ):
+    rank_bytes, frame_bytes = (array.ravel().view(np.uint8).data for array in (ranks, frames))
+    # This loop runs for every run and batch, so it keeps to plain integers and system calls.
+    width, skips = 4 * dim, (firsts - part_offsets[:-1]).tolist()
+    for part, skip, (start, end) in zip(parts, skips, pairwise(places.tolist()), strict=True):
         if start < end:
-            with part.path.open("rb", buffering=0) as file:
-                for array, at in ((ranks, part.ranks_at), (frames, part.frames_at)):
-                    file.seek(at + skipped * array.strides[0])
-                    if file.readinto(array[start:end].data) != array[start:end].nbytes:
-                        raise EOFError(f"{part.path} is cut short")
+            file = os.open(part.path, os.O_RDONLY)
+            try:
+                os.preadv(file, [rank_bytes[8 * start : 8 * end]], part.ranks_at + 8 * skip)
+                room = frame_bytes[width * start : width * end]
+                if os.preadv(file, [room], part.frames_at + width * skip) != len(room):
+                    raise EOFError(f"{part.path} is cut short")
+            finally:
+                os.close(file)
     picks = wanted + (places[:-1] - firsts)[owners]
     return ranks.take(picks), frames.take(picks, axis=0)

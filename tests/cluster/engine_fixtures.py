@@ -29,7 +29,7 @@ KILLER = '''"""Kills the first task that writes a shard, and the first that open
 import os, sys
 
 def hook(event, arguments):
-    if event in ("open", "os.remove") and "mr.job" in sys.modules:
+    if event in ("open", "os.remove") and "mr.tasks" in sys.modules:
         name = str(arguments[0])
         mapping = event == "open" and name.endswith("first-pass.h5")
         if mapping or (event == "os.remove" and name.endswith(".partial.h5")):
