@@ -1,9 +1,11 @@
 """Worker processes on this machine."""
 
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import BrokenExecutor
 from contextlib import contextmanager
 from typing import Any
 
+from bam.errors import InputError
 from bam.parallel import blas
 
 Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
@@ -27,6 +29,9 @@ def process_map(jobs: int) -> Iterator[Map]:
     pool = ProcessPoolExecutor(jobs, timeout=_IDLE_SECONDS, env=ONE_THREAD)
     try:
         yield pool.map
+    except BrokenExecutor as error:
+        remedy = "If memory ran out, use fewer --jobs. Training goes on from where it stopped"
+        raise InputError("A worker process was killed", remedy) from error
     except BaseException:
         pool.shutdown(kill_workers=True)
         raise

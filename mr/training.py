@@ -65,6 +65,8 @@ def train(
 ) -> TrainingReport:
     """Write a model into the folder `output`. One that is there stays whole until this one is."""
     job = make_job(source, output, options)
+    # Written first, so that an output that cannot be written costs no job.
+    first_pass_file = write_named(job.output, "first-pass", source.first_pass)
     if runner == "embedded":
         tally = run_embedded(job, source, count_jobs(jobs), progress)
     else:
@@ -78,7 +80,7 @@ def train(
         word_positions=options.word_positions,
         dim=source.dim,
         first_pass_digest=source.first_pass_digest,
-        first_pass_file=write_named(job.output, "first-pass", source.first_pass),
+        first_pass_file=first_pass_file,
         shards=sorted(tally.shards, key=lambda shard: shard.name),
         training={
             "options": asdict(options.estimation) | {"min_confidence": options.min_confidence},

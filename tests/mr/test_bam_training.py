@@ -1,4 +1,6 @@
 import json
+import os
+import time
 from dataclasses import replace
 
 import pytest
@@ -6,7 +8,9 @@ import pytest
 from bam.errors import InputError
 from bam.estimation import EstimationOptions
 from bam.model import model_info
+from mr import job
 from mr.options import TrainingOptions
+from mr.pool import process_map
 from mr.training import train
 from serving.embedded import EmbeddedStore
 
@@ -96,3 +100,20 @@ def test_states_rarer_than_n_min_still_get_a_mixture_at_order_0(saved, tmp_path)
 def test_options_out_of_range_are_refused(wrong):
     with pytest.raises(InputError):
         TrainingOptions(**wrong)
+
+
+def test_a_killed_worker_gets_a_message():
+    with pytest.raises(InputError, match="killed"), process_map(2) as run_all:
+        list(run_all(os._exit, [1]))
+
+
+def test_a_silent_task_tells_hadoop_that_it_is_alive(monkeypatch):
+    class Slow(job.ChunkJob):
+        def mapper(self, _, line):
+            time.sleep(0.2)
+            return ()
+
+    monkeypatch.setattr(job, "HEARTBEAT_SECONDS", 0.01)
+    task = Slow(["--mapper"]).sandbox(stdin=[b"chunk\n"])
+    task.execute()
+    assert b"reporter:status:" in task.stderr.getvalue()
