@@ -64,7 +64,11 @@ class AcousticModel:
         return Mixture(every.weights[own], every.means[own], every.variances[own])
 
     def statistics(
-        self, frames: Floats, senones: Ints, picks: Longs | None = None, weights: Floats | None = None
+        self,
+        frames: Floats,
+        senones: Ints,
+        picks: Longs | None = None,
+        weights: Floats | None = None,
     ) -> tuple[Doubles, float]:
         """(G, 2D + 1) EM statistics of `frames[picks]` in their senones, and their likelihood."""
         order, cuts = frames_by_senone(senones, self.tree.size)
@@ -75,7 +79,10 @@ class AcousticModel:
 
     def log_likelihoods(self, frames: Floats, senones: Ints, picks: Longs) -> Floats:
         """Of each of `frames[picks]` in its senone. The senones must be in order."""
-        cuts, scores = senones.searchsorted(np.arange(len(self.offsets))), np.empty(len(picks), "f4")
+        cuts, scores = (
+            senones.searchsorted(np.arange(len(self.offsets))),
+            np.empty(len(picks), "f4"),
+        )
         _score(self.rows, self.offsets, frames, picks, cuts, self._room(), scores)
         return scores
 

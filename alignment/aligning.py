@@ -40,9 +40,13 @@ class Aligned:
         edges, phones = self.path.boundaries, self.path.phones
         gains = np.append(0, first_pass.background.gains(self.frames, self.route).cumsum())
 
-        def intervals(labels: Iterable[str], first: np.ndarray, end: np.ndarray) -> tuple[Interval, ...]:
+        def intervals(
+            labels: Iterable[str], first: np.ndarray, end: np.ndarray
+        ) -> tuple[Interval, ...]:
             scores = (gains[end] - gains[first]) / (edges[end] - edges[first])
-            return tuple(map(Interval, labels, *(x.tolist() for x in (edges[first], edges[end], scores))))
+            return tuple(
+                map(Interval, labels, *(x.tolist() for x in (edges[first], edges[end], scores)))
+            )
 
         spoken = np.flatnonzero(phones != SILENCE)
         names = map(first_pass.lexicon.phones.__getitem__, phones[spoken].tolist())

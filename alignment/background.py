@@ -41,7 +41,9 @@ class Background:
         if route is None:
             return Skip(name, "The transcript cannot be aligned with the audio. Correct it.")
         if (fit := self.fit(frames, route)) < self.least_fit:
-            return Skip(name, f"The transcript does not match the audio (score {fit:.2f}). Correct it.")
+            return Skip(
+                name, f"The transcript does not match the audio (score {fit:.2f}). Correct it."
+            )
         return None
 
 

@@ -1,15 +1,18 @@
 """Decoding a corpus into lattices."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 from typing import TypeVar
 
 from alignment.acoustic_model import AcousticModel
+from alignment.adaptation.means import MeanAdapter
+from alignment.adaptation.refinement import refine
 from alignment.corpus.groups import Group
 from alignment.corpus.utterance import Utterance
-from alignment.features.extraction import Clip, batches, extract
+from alignment.features.extraction import Clip, batches, extract, regroup
 from alignment.first_pass import FirstPass
 from alignment.front_end import frames_of
 from alignment.language.ngram import NGramModel
@@ -36,7 +39,11 @@ class Decoded:
 
 
 class Decoder:
-    """A first pass with the graph of a language model. One that adapts searches twice."""
+    """A first pass with the graph of a language model.
+
+    One that adapts searches twice: roughly, to find each speaker's transform, and then in full.
+    It then adapts further from the lattices, and scores them again.
+    """
 
     def __init__(
         self, first_pass: FirstPass, lm: NGramModel, options: SearchOptions = SearchOptions()
@@ -61,23 +68,44 @@ class Decoder:
     def map_groups(
         self, finish: Callable[[Decoded], Result], groups: Iterable[Group], jobs: int | None = 1
     ) -> Iterator[Result | Skip]:
-        """As `decode_groups`, with `finish` applied to each lattice on the thread that made it."""
-        rough, full = self._searches
-
-        def guess(clip: Clip, _: AcousticModel) -> StatePath | None:
-            if lattice := rough.lattice(clip.frames, partial=True):
-                return lattice.route(lattice.best(lattice.scores(self.options.lm_weight))).path
-            return None
-
-        def decode(clip: Clip) -> Result | Skip:
-            if lattice := full.lattice(clip.frames, partial=True):
-                return finish(Decoded(clip.utterance, clip.frames, lattice))
-            return Skip(clip.utterance.id, "The search found no path. Use a wider beam.")
-
+        """As `decode_groups`, with `finish` applied to each lattice on the same threads."""
         for batch in batches(groups, jobs):
             heard, skips = extract(self.first_pass.mfcc, batch, jobs)
-            yield from skips
-            yield from ordered_map(decode, frames_of(self.first_pass, heard, guess, jobs), jobs)
+            decoded, lost = self.decode_clips(heard, jobs)
+            yield from (*skips, *lost)
+            yield from ordered_map(finish, decoded, jobs)
+
+    def decode_clips(
+        self, heard: Sequence[Sequence[Clip]], jobs: int | None = 1
+    ) -> tuple[list[Decoded], list[Skip]]:
+        """Lattices for each group's normalised cepstra."""
+        (rough, full), adapter, lm_weight = self._searches, self._adapter, self.options.lm_weight
+
+        def guess(clip: Clip, _: AcousticModel) -> StatePath | None:
+            lattice = rough.lattice(clip.frames, partial=True)
+            return lattice.route(lattice.best(lattice.scores(lm_weight))).path if lattice else None
+
+        def decode(clip: Clip) -> Decoded | Skip:
+            if lattice := full.lattice(clip.frames, partial=True):
+                return Decoded(clip.utterance, clip.frames, lattice)
+            return Skip(clip.utterance.id, "The search found no path. Use a wider beam.")
+
+        def adapt(results: list[Decoded | Skip]) -> list[Decoded]:
+            group = [one for one in results if isinstance(one, Decoded)]
+            if adapter is None:
+                return group
+            better = refine(
+                adapter, [d.frames for d in group], [d.lattice for d in group], lm_weight
+            )
+            return list(map(Decoded, [one.utterance for one in group], *better))
+
+        results = list(ordered_map(decode, frames_of(self.first_pass, heard, guess, jobs), jobs))
+        decoded = chain.from_iterable(ordered_map(adapt, regroup(results, heard), jobs))
+        return list(decoded), [one for one in results if isinstance(one, Skip)]
+
+    @cached_property
+    def _adapter(self) -> MeanAdapter | None:
+        return MeanAdapter(self.first_pass.model) if self.first_pass.unadapted else None
 
     @cached_property
     def _searches(self) -> tuple[Search, Search]:

@@ -72,7 +72,10 @@ def _json_objects(intervals: Iterable[Interval]) -> str:
 
 def _write_ctm(timings: Iterable[Timing], folder: Location) -> int:
     count = 0
-    with atomic_text(join(folder, "words.ctm")) as words, atomic_text(join(folder, "phones.ctm")) as phones:
+    with (
+        atomic_text(join(folder, "words.ctm")) as words,
+        atomic_text(join(folder, "phones.ctm")) as phones,
+    ):
         for timing in timings:
             words.write(_ctm_lines(as_field(timing.id), timing.words))
             phones.write(_ctm_lines(as_field(timing.id), timing.phones))

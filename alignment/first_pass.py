@@ -52,7 +52,9 @@ class FirstPass:
 
     @property
     def summary(self) -> str:
-        return f"{self.recipe}, {len(self.model.loops):,} senones, {len(self.model.rows):,} Gaussians"
+        return (
+            f"{self.recipe}, {len(self.model.loops):,} senones, {len(self.model.rows):,} Gaussians"
+        )
 
     @cached_property
     def digest(self) -> str:
@@ -78,7 +80,9 @@ class FirstPass:
 
             def read(name: str, kind: Any, **known: Any) -> Any:
                 values = {f.name: file[name][f.name] for f in fields(kind) if f.name not in known}
-                return kind(**known, **{name: _restore(value[()]) for name, value in values.items()})
+                return kind(
+                    **known, **{name: _restore(value[()]) for name, value in values.items()}
+                )
 
             def model(name: str) -> AcousticModel | None:
                 if name not in file:

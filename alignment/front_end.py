@@ -1,11 +1,11 @@
 """From cepstra to the frames that a first pass's model scores, speaker transforms included."""
 
 from collections.abc import Callable, Sequence
-from itertools import chain, islice
+from itertools import chain
 
 from alignment.acoustic_model import AcousticModel
 from alignment.adaptation import fmllr
-from alignment.features.extraction import Clip
+from alignment.features.extraction import Clip, regroup
 from alignment.features.projection import project
 from alignment.first_pass import FirstPass
 from bam.parallel import ordered_map
@@ -31,6 +31,5 @@ def frames_of(
         transform = fmllr.estimate(first_pass.model, aligned)
         return [Clip(clip.utterance, fmllr.apply(transform, clip.frames)) for clip, _ in group]
 
-    looks = iter(list(ordered_map(first_look, chain.from_iterable(heard), jobs)))
-    adapted = ordered_map(adapt, [list(islice(looks, len(clips))) for clips in heard], jobs)
-    return list(chain.from_iterable(adapted))
+    looks = list(ordered_map(first_look, chain.from_iterable(heard), jobs))
+    return list(chain.from_iterable(ordered_map(adapt, regroup(looks, heard), jobs)))

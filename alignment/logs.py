@@ -31,7 +31,9 @@ class Transcriber:
     def __init__(self, first_pass: FirstPass, lm: str | Path, min_confidence: float) -> None:
         self._decoder, self._min_confidence = Decoder(first_pass, read_arpa(lm)), min_confidence
 
-    def stretches(self, groups: Iterable[Group], jobs: int | None = 1) -> Iterator[Stretches | Skip]:
+    def stretches(
+        self, groups: Iterable[Group], jobs: int | None = 1
+    ) -> Iterator[Stretches | Skip]:
         return self._decoder.map_groups(self._keep, groups, jobs)
 
     def _keep(self, decoded: Decoded) -> Stretches | Skip:

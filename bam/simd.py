@@ -91,7 +91,9 @@ def prefetch(typing: Any, array: Any, index: Any) -> Any:
     """Start to bring `array[index]` into the cache."""
 
     def emit(context: Any, builder: Any, signature: Any, operands: Any) -> None:
-        address = builder.bitcast(_address(context, builder, signature, operands), cgutils.voidptr_t)
+        address = builder.bitcast(
+            _address(context, builder, signature, operands), cgutils.voidptr_t
+        )
         for_reading, to_keep, as_data = map(cgutils.int32_t, (0, 3, 1))
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")

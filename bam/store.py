@@ -70,4 +70,4 @@ def _float_pointer(typing_context: Any, address: Any) -> Any:
 @numba.njit(cache=True, nogil=True)
 def rows_at(address: int, size: int, width: int) -> Floats:
     """A view of the (size, width) rows at an address."""
-    return numba.carray(_float_pointer(address), (size, width))  # type: ignore[call-arg]
+    return numba.carray(_float_pointer(address), (size, width))

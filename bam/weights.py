@@ -22,9 +22,9 @@ _REMEDY = "Give a file that `bam tune` or `bam run` wrote"
 class Weights:
     first_pass: float = 0.3
     """λ: the first pass's share of the acoustic score. The BAM has the rest."""
-    lm_weight: float = 15.0
+    lm_weight: float = 16.0
     """The acoustic score is divided by this."""
-    word_bonus: float = -0.5
+    word_bonus: float = -1.0
     """Added for each word."""
     total_weight: float = 1.0
     """For a recogniser that gives one score: that score times this stands in for `lm`."""
@@ -62,7 +62,9 @@ class Weights:
         try:
             values = json.loads("\n".join(line for _, line in read_lines(path)))
         except (ValueError, RecursionError) as error:
-            raise InputError("This is not JSON", _REMEDY, path, getattr(error, "lineno", 1)) from None
+            raise InputError(
+                "This is not JSON", _REMEDY, path, getattr(error, "lineno", 1)
+            ) from None
         if not isinstance(values, dict):
             raise InputError("This is not a JSON object", _REMEDY, path, 1)
         if values.pop("version", VERSION) != VERSION:

@@ -29,6 +29,8 @@ LexiconPath = Annotated[
 FirstPassPath = Annotated[str, Parameter(help="A file that `bam first-pass` wrote.")]
 Model = Annotated[str, Parameter(help="A model's folder, or redis://HOST:PORT/NAME.")]
 WeightsPath = Annotated[Path | None, Parameter(help="A file that `bam tune` or `bam run` wrote.")]
-Lists = Annotated[Path, Parameter(help="N-best lists: JSON Lines, Kaldi's archives or Sphinx's files.")]
+Lists = Annotated[
+    Path, Parameter(help="N-best lists: JSON Lines, Kaldi's archives or Sphinx's files.")
+]
 RunnerName = Annotated[Runner, Parameter(help="What runs the tasks.")]
 Json = Annotated[bool, SWITCH, Parameter(help="Print JSON.")]

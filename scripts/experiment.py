@@ -11,7 +11,7 @@ import numpy as np
 from alignment.corpus.check import check_corpus
 from alignment.corpus.groups import speaker_groups
 from alignment.corpus.reading import ReadOptions, check_losses, read_corpus
-from alignment.corpus.utterance import Corpus, merge
+from alignment.corpus.utterance import merge
 from alignment.decoding import Decoded, Decoder
 from alignment.first_pass import FirstPass
 from alignment.hypotheses import LIST_SIZE, best_list
@@ -98,10 +98,17 @@ def run_experiment(
         decoding = first_pass, lm, e.beams, e.nbest, run.dev.stamp
         calibration = ledger.stage("decode-dev", decoding, [FIRST_WEIGHTS], run.tune_first_pass)
         sources = run.transcribed.stamp, run.logs and (run.logs.stamp, lm, calibration)
-        model = ledger.stage("train", (first_pass, sources, e.training), [f"{MODEL}/{MANIFEST}"], run.train_model)
+        model = ledger.stage(
+            "train", (first_pass, sources, e.training), [f"{MODEL}/{MANIFEST}"], run.train_model
+        )
         weights = ledger.stage("tune", (decoding, model), [WEIGHTS], run.tune_model)
         outputs = ["test.nbest.jsonl", "test.rescored.jsonl"]
-        ledger.stage("decode-test", (decoding, calibration, model, weights, run.test.stamp), outputs, run.decode_test)
+        ledger.stage(
+            "decode-test",
+            (decoding, calibration, model, weights, run.test.stamp),
+            outputs,
+            run.decode_test,
+        )
 
         references = read_corpus(e.test, e.reading, measure=False)
         before, after = (evaluate(references, read_nbest(folder / name)) for name in outputs)
@@ -113,13 +120,17 @@ def run_experiment(
 class _Run:
     """The inputs, all read before any work starts, and a method for each stage."""
 
-    def __init__(self, experiment: Experiment, folder: Path, jobs: int | None, progress: Progress) -> None:
+    def __init__(
+        self, experiment: Experiment, folder: Path, jobs: int | None, progress: Progress
+    ) -> None:
         e = self.experiment = experiment
         self.folder, self.jobs, self.progress = folder, jobs, progress
         self.lexicon = read_lexicon(e.lexicon, e.reading.encoding) if e.lexicon else None
         self.lm = read_arpa(e.lm, e.reading.encoding) if e.lm else None
         self.train, self.test = read_corpus(e.train, e.reading), read_corpus(e.test, e.reading)
-        self.transcribed = merge([self.train, *([read_corpus(e.extra, e.reading)] if e.extra else [])])
+        self.transcribed = merge(
+            [self.train, *([read_corpus(e.extra, e.reading)] if e.extra else [])]
+        )
         self.logs = read_corpus(e.logs, e.reading, transcribed=False) if e.logs else None
         given = [self.train, self.test, *([read_corpus(e.dev, e.reading)] if e.dev else [])]
         for corpus in given:
@@ -131,9 +142,13 @@ class _Run:
             self.logs = self.logs and without(self.logs, self.dev)
 
     def check(self) -> None:
-        lm_words = self.lm and self.lm.words
-        vocabulary = choose_vocabulary(self.transcribed.texts, self.lexicon, g2p=self.experiment.first_pass.g2p)
-        findings = check_corpus(self.transcribed, vocabulary.covering(lm_words or ()), lm_words, listen=False)
+        lm_words = self.lm.words if self.lm else None
+        vocabulary = choose_vocabulary(
+            self.transcribed.texts, self.lexicon, g2p=self.experiment.first_pass.g2p
+        )
+        findings = check_corpus(
+            self.transcribed, vocabulary.covering(lm_words or ()), lm_words, listen=False
+        )
         say("\n".join([f"Training speech: {findings.summary}", *map(str, findings.problems)]))
 
     def build_lm(self) -> None:
@@ -143,22 +158,30 @@ class _Run:
 
     def train_first_pass(self) -> None:
         options = self.experiment.first_pass
-        trained, skips = train_first_pass(self.train, self.lexicon, options, jobs=self.jobs, progress=self.progress)
+        trained, skips = train_first_pass(
+            self.train, self.lexicon, options, jobs=self.jobs, progress=self.progress
+        )
         record_skips(skips, self.folder, FIRST_PASS)
         trained.save(self.folder / FIRST_PASS)
         say(f"First pass: {trained.summary}")
 
     def tune_first_pass(self) -> None:
         def listed(decoded: Decoded, weights: Weights, size: int) -> NBest:
-            return best_list(decoded.utterance.id, decoded.lattice, self._decoder.lexicon, weights, size)
+            return best_list(
+                decoded.utterance.id, decoded.lattice, self._decoder.lexicon, weights, size
+            )
 
-        tune_on_lattices(self.dev, self._dev_lattices, listed, self.jobs).save(self.folder / FIRST_WEIGHTS)
+        tune_on_lattices(self.dev, self._dev_lattices, listed, self.jobs).save(
+            self.folder / FIRST_WEIGHTS
+        )
 
     def train_model(self) -> None:
         options, calibrated = self.experiment.training, Weights.load(self.folder / FIRST_WEIGHTS)
         if self.logs:
             # The mappers have the default calibration, so the threshold is put in its terms.
-            threshold = Weights().confidences(calibrated.posteriors(np.array(options.min_confidence)))
+            threshold = Weights().confidences(
+                calibrated.posteriors(np.array(options.min_confidence))
+            )
             options = replace(options, min_confidence=round(float(threshold), 4))
         report = train_model(
             [self.transcribed], self._decoder.first_pass, self.folder / MODEL, options,
@@ -171,9 +194,13 @@ class _Run:
         rescorer = Rescorer(self.folder / MODEL)
 
         def listed(decoded: Decoded, weights: Weights, size: int) -> NBest:
-            return rescorer.with_weights(weights).rescore_lattice(decoded, self._decoder.lexicon, size)
+            return rescorer.with_weights(weights).rescore_lattice(
+                decoded, self._decoder.lexicon, size
+            )
 
-        tune_on_lattices(self.dev, self._dev_lattices, listed, self.jobs).save(self.folder / WEIGHTS)
+        tune_on_lattices(self.dev, self._dev_lattices, listed, self.jobs).save(
+            self.folder / WEIGHTS
+        )
 
     def decode_test(self) -> None:
         weights, e = Weights.load(self.folder / FIRST_WEIGHTS), self.experiment
@@ -185,7 +212,9 @@ class _Run:
             return plain, rescorer.rescore_lattice(decoded, lexicon, e.nbest)
 
         groups = speaker_groups(self.test.utterances)
-        results = self._decoder.with_options(e.beams.under(weights)).map_groups(finish, groups, self.jobs)
+        results = self._decoder.with_options(e.beams.under(weights)).map_groups(
+            finish, groups, self.jobs
+        )
         pairs = list(sift(results, self.test, skips, "Decoding the test set", self.progress))
         record_skips(skips, self.folder, "test.nbest.jsonl")
         write_nbest((plain for plain, _ in pairs), self.folder / "test.nbest.jsonl")
@@ -198,7 +227,9 @@ class _Run:
     @cached_property
     def _decoder(self) -> Decoder:
         lm = self.lm or read_arpa(self._lm_path)
-        return Decoder(FirstPass.load(self.folder / FIRST_PASS), lm, self.experiment.beams.under(Weights()))
+        return Decoder(
+            FirstPass.load(self.folder / FIRST_PASS), lm, self.experiment.beams.under(Weights())
+        )
 
     @cached_property
     def _dev_lattices(self) -> list[Decoded]:

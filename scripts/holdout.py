@@ -25,7 +25,9 @@ def hold_out(corpus: Corpus) -> tuple[Corpus, Corpus]:
 def without(corpus: Corpus, held: Corpus) -> Corpus:
     """The corpus less the held-out audio, under whatever ids it has there."""
     names = {utterance.id for utterance in held.utterances}
-    rest = [utterance for utterance in merge([held, corpus]).utterances if utterance.id not in names]
+    rest = [
+        utterance for utterance in merge([held, corpus]).utterances if utterance.id not in names
+    ]
     return Corpus(tuple(rest), corpus.skipped)
 
 

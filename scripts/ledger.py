@@ -25,7 +25,9 @@ class Ledger:
         with suppress(InputError):
             self._entries = unseal(read_bytes(self._path), VERSION, self._path)
 
-    def stage(self, name: str, inputs: object, outputs: Sequence[str], make: Callable[[], None]) -> str:
+    def stage(
+        self, name: str, inputs: object, outputs: Sequence[str], make: Callable[[], None]
+    ) -> str:
         """Call `make` if need be. Returns a digest of the outputs, for later stages' `inputs`."""
         key = hashlib.sha256(repr((version("bam-asr"), inputs)).encode()).hexdigest()
         entry = self._entries.get(name, {})

@@ -18,7 +18,11 @@ Result = TypeVar("Result")
 
 
 def sift(
-    results: Iterable[Result | Skip], corpus: Corpus, skips: list[Skip], stage: str, progress: Progress
+    results: Iterable[Result | Skip],
+    corpus: Corpus,
+    skips: list[Skip],
+    stage: str,
+    progress: Progress,
 ) -> Iterator[Result]:
     """Pass a corpus's results on, and add its skips to `skips`. Fails if they are over half."""
     total, own = len(corpus.utterances) + len(corpus.skipped), list(corpus.skipped)

@@ -55,4 +55,6 @@ def print_fields(fields: Mapping[str, Any], as_json: bool) -> None:
         print_json(fields)
         return
     for name, value in fields.items():
-        print(f"{name:<{max(map(len, fields))}}  {f'{value:.2f}' if type(value) is float else value}")
+        print(
+            f"{name:<{max(map(len, fields))}}  {f'{value:.2f}' if type(value) is float else value}"
+        )

@@ -23,7 +23,13 @@ class Evidence(NamedTuple):
     def of(cls, hypotheses: Sequence[Hypothesis]) -> Self:
         """Where only one of `am` and `bam` is known, it stands for both."""
         rows = [
-            (_either(h.am, h.bam), _either(h.bam, h.am), h.lm or 0, h.total or 0, len(h.text.split()))
+            (
+                _either(h.am, h.bam),
+                _either(h.bam, h.am),
+                h.lm or 0,
+                h.total or 0,
+                len(h.text.split()),
+            )
             for h in hypotheses
         ]
         return cls(*np.array(rows, np.float64).reshape(-1, len(cls._fields)).T)

@@ -88,9 +88,11 @@ class Rescorer:
     ) -> Iterator[Rescored]:
         """Every list but those whose ids are `done`, a speaker after another."""
         by_id = {nbest.id: nbest for nbest in lists}
-        known = {item.id for item in chain(corpus.utterances, corpus.skipped)}
+        known = {u.id for u in corpus.utterances} | {skip.id for skip in corpus.skipped}
         if strangers := by_id.keys() - known:
-            problem = f"There is a list for {min(strangers)!r}, but the corpus has no such utterance"
+            problem = (
+                f"There is a list for {min(strangers)!r}, but the corpus has no such utterance"
+            )
             raise InputError(problem, "Give the corpus that the lists were decoded from")
         wanted = by_id.keys() - done
         groups = [g for g in speaker_groups(corpus.utterances) if any(u.id in wanted for u in g)]
@@ -157,7 +159,7 @@ class Rescorer:
         return totals + score_paths(self.store, frames, paths, self.options)
 
     def _score_links(self, lattice: Lattice, frames: Floats) -> Doubles:
-        """(L,) as `_score_paths`. A link that the model cannot score keeps the first pass's score."""
+        """(L,) as `_score_paths`. A link that the model cannot score keeps its first score."""
         sounds = np.flatnonzero(lattice.sounds)
         triphones, durations = lattice.triphones[sounds], lattice.durations[sounds]
         starts, ends = lattice.times[lattice.source[sounds]], lattice.times[lattice.target[sounds]]

@@ -7,9 +7,9 @@ from dataclasses import replace
 from alignment.aligning import align_groups
 from alignment.corpus.groups import Group, speaker_groups
 from alignment.corpus.utterance import Corpus
+from alignment.decoding import Decoded, Decoder
 from alignment.export import Timing
 from alignment.first_pass import FirstPass
-from alignment.decoding import Decoded, Decoder
 from alignment.hypotheses import LIST_SIZE, best_list
 from bam.errors import Skip
 from bam.nbest import NBest

@@ -46,7 +46,9 @@ def tune(corpus: Corpus, lists: Iterable[NBest]) -> tuple[Weights, float]:
     counts = np.reshape([count_errors(w) for w in grid], [len(axis) for axis in axes.values()])
     costs = gaussian_filter(counts.astype(float), sigma=1, mode="nearest")
     for place, (name, axis) in zip(np.indices(counts.shape), axes.items(), strict=True):
-        costs += _PRIOR_ERRORS * (place - np.abs(np.array(axis) - getattr(Weights, name)).argmin()) ** 2
+        costs += (
+            _PRIOR_ERRORS * (place - np.abs(np.array(axis) - getattr(Weights, name)).argmin()) ** 2
+        )
     best = int(costs.argmin())
     return grid[best], 100 * int(counts.flat[best]) / sum(len(truth) for _, truth in pairs)
 
@@ -82,7 +84,7 @@ def _axes(evidence: Evidence, starts: np.ndarray) -> dict[str, list[float]]:
 
 def calibrate(corpus: Corpus, lists: Iterable[NBest], weights: Weights) -> Weights:
     """Refit the calibration of `weights`, under which these lists got their confidences."""
-    confidences, right = [], []
+    confidences, right = list[float](), list[bool]()
     for nbest, truth in _with_references(corpus, lists):
         words = [" ".join(scored_words(word)) for word in nbest.text.split()]
         if nbest.word_confidences:
@@ -104,5 +106,7 @@ def _with_references(corpus: Corpus, lists: Iterable[NBest]) -> Sequence[tuple[N
     texts = {u.id: u.text for u in corpus.utterances if u.text}
     pairs = [(n, scored_words(texts[n.id])) for n in lists if n.id in texts and n.hypotheses]
     if not any(truth for _, truth in pairs):
-        raise InputError("No list has a transcript to tune on", "Give the lists' transcribed corpus")
+        raise InputError(
+            "No list has a transcript to tune on", "Give the lists' transcribed corpus"
+        )
     return pairs

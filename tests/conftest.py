@@ -2,12 +2,12 @@ import os
 from pathlib import Path
 
 import pytest
+from bam_cli.synthesis import make_corpus
 
 from alignment.corpus.reading import read_corpus
 from alignment.language.lexicon import read_lexicon
 from alignment.training.options import FirstPassOptions
 from alignment.training.recipe import train_first_pass
-from bam_cli.synthesis import make_corpus
 
 
 @pytest.fixture(scope="session")

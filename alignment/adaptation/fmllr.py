@@ -6,10 +6,10 @@ import numpy as np
 
 from alignment.acoustic_model import AcousticModel
 from alignment.adaptation.rows import maximise_rows, weighted_scatters
-from bam.arrays import Doubles, Floats
+from bam.arrays import Doubles, Floats, Ints
 from bam.phones import StatePath
 
-PRIOR = 100.0
+PRIOR = 1500.0
 """Holds a transform near the identity until a speaker has said enough, in frames' worth."""
 ENOUGH = 12_000
 """Neighbouring frames say much the same, so past twice this many, only every n-th is used."""
@@ -34,18 +34,29 @@ def estimate(
     iterations: int = 2,
 ) -> Doubles:
     """The transform for one speaker's unadapted frames and their paths, by EM from `start`."""
-    transform = identity(model.dim) if start is None else start
     speech = [path.speech_frames for _, path in aligned]
     step = max(1, sum(map(len, speech)) // ENOUGH)
     picked = [(x, path, picks[::step]) for (x, path), picks in zip(aligned, speech, strict=True)]
-    if not any(map(len, speech)):
-        return transform
     frames = np.concatenate([x[picks] for x, _, picks in picked])
     senones = np.concatenate([model.tree.label_frames(path)[picks] for _, path, picks in picked])
+    return fit(model, frames, senones, np.full(len(frames), step, np.float32), start, iterations)
+
+
+def fit(
+    model: AcousticModel,
+    frames: Floats,
+    senones: Ints,
+    weights: Floats,
+    start: Doubles | None = None,
+    iterations: int = 2,
+) -> Doubles:
+    """The transform for frames that each belong to a senone with some weight."""
+    transform = identity(model.dim) if start is None else start
     extended = np.column_stack((frames, np.ones(len(frames), np.float32)))
-    for _ in range(iterations):
-        means, halves = np.hsplit(model.average_rows(apply(transform, frames), senones), 2)
+    for _ in range(iterations if len(frames) else 0):
+        averages = model.average_rows(apply(transform, frames), senones) * weights[:, None]
+        means, halves = np.hsplit(averages, 2)
         quadratic = weighted_scatters(extended, -2 * halves) + PRIOR * np.eye(model.dim + 1)
         linear = means.T @ extended + PRIOR * identity(model.dim)
-        transform = maximise_rows(transform, len(frames), quadratic, linear)
+        transform = maximise_rows(transform, weights.sum(), quadratic, linear)
     return transform

@@ -55,7 +55,9 @@ class Findings:
 
     @property
     def summary(self) -> str:
-        rates = ", ".join(f"{count:,} at {rate / 1000:g} kHz" for rate, count in self.sample_rates.items())
+        rates = ", ".join(
+            f"{count:,} at {rate / 1000:g} kHz" for rate, count in self.sample_rates.items()
+        )
         return (
             f"{self.hours:.2f} hours, {self.speakers:,} speakers, {self.words:,} words, "
             f"{self.utterances:,} utterances ({rates or 'none can be used'})"

@@ -30,7 +30,7 @@ _PARTICULARS = re.compile(r"^.*?: (?=[A-Z])|\d+")
 
 def read_corpus(
     path: str | PathLike[str],
-    options: ReadOptions = ReadOptions(),  # noqa: B008
+    options: ReadOptions = ReadOptions(),
     *,
     transcribed: bool = True,
     measure: bool = True,

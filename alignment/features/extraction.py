@@ -1,9 +1,10 @@
 """Normalised cepstra for speaker groups, from their audio."""
 
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Sized
 from dataclasses import dataclass
 from itertools import chain, islice
+from typing import TypeVar
 
 from alignment.corpus.audio import read_audio
 from alignment.corpus.groups import Group
@@ -13,6 +14,8 @@ from alignment.features.projection import normalise
 from bam.arrays import Floats
 from bam.errors import InputError, Skip
 from bam.parallel import count_jobs, ordered_map
+
+Result = TypeVar("Result")
 
 _BATCH_SECONDS_A_JOB = 1200
 
@@ -36,6 +39,12 @@ def batches(groups: Iterable[Group], jobs: int | None) -> Iterator[list[Group]]:
         yield batch
 
 
+def regroup(results: Iterable[Result], groups: Iterable[Sized]) -> list[list[Result]]:
+    """One result for each member of each group, cut into those groups again."""
+    rest = iter(results)
+    return [list(islice(rest, len(group))) for group in groups]
+
+
 def extract(
     mfcc: Mfcc, groups: Sequence[Group], jobs: int | None, speeds: Sequence[float] = (1.0,)
 ) -> tuple[list[list[Clip]], list[Skip]]:
@@ -50,8 +59,7 @@ def extract(
         return [Clip(utterance, mfcc(samples, seed, speed)) for speed in speeds]
 
     results = list(ordered_map(listen, chain.from_iterable(groups), jobs))
-    rest = iter(results)
-    read = [[r for r in islice(rest, len(group)) if isinstance(r, list)] for group in groups]
+    read = [[r for r in group if isinstance(r, list)] for group in regroup(results, groups)]
     heard = [[clips[k] for clips in group] for k in range(len(speeds)) for group in read if group]
     for clips in heard:
         normalise([clip.frames for clip in clips])

@@ -66,7 +66,9 @@ def _cepstra(
 ) -> None:
     for first in range(0, len(out), _FRAMES_A_LANE * LANES):
         steps = min(_FRAMES_A_LANE, -((first - len(out)) // LANES))
-        _deal(signal, first * hop, steps * hop, dither, seed, lanes[: (steps - 1) * hop + len(window)])
+        _deal(
+            signal, first * hop, steps * hop, dither, seed, lanes[: (steps - 1) * hop + len(window)]
+        )
         for step in range(steps):
             _windowed(lanes[step * hop :], window, reversal, spectrum)
             _transform(spectrum, turns)
@@ -148,14 +150,18 @@ def _transform(z: Floats, turns: Floats) -> None:
 def _powers(z: Floats, turns: Floats) -> None:
     """Row 2k becomes the real signal's power at k > 0.
 
-    With z the transform of even + i·odd samples, `2X_k = (z_k + z*_{n−k}) − i·turn_k·(z_k − z*_{n−k})`.
+    With z the transform of even + i·odd samples,
+    `2X_k = (z_k + z*_{n−k}) − i·turn_k·(z_k − z*_{n−k})`.
     """
     for k in range(1, len(turns) // 2 + 1):
         a, b = 2 * k * LANES, 2 * (len(turns) - k) * LANES
         even_real, even_imaginary = load(z, a) + load(z, b), load(z, a + LANES) - load(z, b + LANES)
         odd_real, odd_imaginary = load(z, a + LANES) + load(z, b + LANES), load(z, b) - load(z, a)
         cos, sin = splat(turns[k, 0]), splat(turns[k, 1])
-        real, imaginary = odd_real * cos - odd_imaginary * sin, fma(odd_real, sin, odd_imaginary * cos)
+        real, imaginary = (
+            odd_real * cos - odd_imaginary * sin,
+            fma(odd_real, sin, odd_imaginary * cos),
+        )
         x, y = even_real + real, even_imaginary + imaginary
         store(z, a, fma(x, x, y * y) * splat(0.25))
         x, y = even_real - real, even_imaginary - imaginary

@@ -39,7 +39,9 @@ class KneserNeyOptions:
             raise InputError("The minimum counts fall or are missing", "Give them in rising order")
 
 
-def read_sentences(paths: Iterable[str | Path], encoding: str = "utf-8", lexicon: Lexicon | None = None) -> Iterator[list[str]]:
+def read_sentences(
+    paths: Iterable[str | Path], encoding: str = "utf-8", lexicon: Lexicon | None = None
+) -> Iterator[list[str]]:
     """The words of each line that has any. A lexicon tells which punctuation belongs to words."""
     split = (lambda line: lexicon.encode(line)[0]) if lexicon else split_words
     for path in paths:

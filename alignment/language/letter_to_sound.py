@@ -10,10 +10,10 @@ import numpy as np
 
 from alignment.language.kneser_ney import KneserNeyOptions, estimate
 from alignment.language.letter_alignment import MAX_LETTERS, align_letters
-from alignment.language.lexicon import UNKNOWN, Lexicon, build_lexicon
+from alignment.language.lexicon import Lexicon
 from alignment.language.lexicon_file import Pronunciation
 from alignment.language.ngram import BEGIN, END, NGramModel
-from alignment.language.spelling import fold, is_tag, split_letters
+from alignment.language.spelling import is_tag, split_letters
 from bam.arrays import Doubles, Longs, offsets_of, ranges
 from bam.errors import InputError
 

@@ -34,8 +34,12 @@ class Vocabulary:
             found = self._letter_to_sound.pronounce(missing.values())
         else:
             spelled = {word: spell(folded) for folded, word in missing.items()}
-            found = {w: phones for w, phones in spelled.items() if {*phones} <= {*self.lexicon.phones}}
-        return self.lexicon.extended(build_lexicon({w: {phones: 1.0} for w, phones in found.items()}))
+            found = {
+                w: phones for w, phones in spelled.items() if {*phones} <= {*self.lexicon.phones}
+            }
+        return self.lexicon.extended(
+            build_lexicon({w: {phones: 1.0} for w, phones in found.items()})
+        )
 
     @cached_property
     def _letter_to_sound(self) -> "LetterToSound":
@@ -44,7 +48,9 @@ class Vocabulary:
         return learn_letter_to_sound(self.lexicon)
 
 
-def choose_vocabulary(texts: Sequence[str], lexicon: Lexicon | None, *, g2p: bool = False) -> Vocabulary:
+def choose_vocabulary(
+    texts: Sequence[str], lexicon: Lexicon | None, *, g2p: bool = False
+) -> Vocabulary:
     """The lexicon, with whatever can be added for `texts`. Without one, words are spelled."""
     if lexicon is None:
         return Vocabulary(spelled_lexicon(chain.from_iterable(map(split_words, texts))), "spell")

@@ -21,7 +21,7 @@ class Beams:
 
     beam: float = 12.0
     """Paths this far behind the best are dropped."""
-    lattice_beam: float = 7.0
+    lattice_beam: float = 9.0
     """The lattice keeps the paths that end this close to the best."""
     max_active: int = 4000
     """The beam narrows while more HMMs than this are active."""

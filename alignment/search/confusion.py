@@ -27,12 +27,9 @@ class ConfusionNetwork:
 
     def of(self, hypothesis: Ints) -> Doubles:
         """The posterior of each word of the hypothesis that the network was aligned to."""
-        return self.posteriors[1::2][np.arange(len(hypothesis)), self.words.searchsorted(hypothesis)]
-
-    def consensus(self) -> Ints:
-        """The likeliest entry of each slot: the words of least expected errors."""
-        chosen = self.words[self.posteriors.argmax(axis=1)]
-        return chosen[chosen != NO_WORD]
+        return self.posteriors[1::2][
+            np.arange(len(hypothesis)), self.words.searchsorted(hypothesis)
+        ]
 
 
 def confusion_network(lattice: Lattice, scores: Doubles, hypothesis: Ints) -> ConfusionNetwork:

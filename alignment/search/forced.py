@@ -35,9 +35,7 @@ def align_alternatives(
     routes: list[Route | None] = [None] * len(sentences)
     pending = list(range(len(sentences)))
     for beam in SHARED_BEAMS:
-        graph = alternatives_graph(
-            lexicon, [sentences[i] for i in pending]
-        )
+        graph = alternatives_graph(lexicon, [sentences[i] for i in pending])
         options = SearchOptions(beam, lattice_beam=beam, lm_weight=LM_WEIGHT)
         if lattice := Search(graph, model, options).lattice(frames):
             scores = lattice.scores(LM_WEIGHT)

@@ -14,7 +14,13 @@ import numpy as np
 from alignment.language.fst import Fst
 from alignment.language.lexicon import UNKNOWN, Lexicon
 from alignment.language.ngram import NGramModel
-from alignment.language.transducers import POSITIONS, alternatives_fst, first_auxiliary, grammar_fst, lexicon_fst
+from alignment.language.transducers import (
+    POSITIONS,
+    alternatives_fst,
+    first_auxiliary,
+    grammar_fst,
+    lexicon_fst,
+)
 from bam.arrays import Ints, Longs
 from bam.errors import InputError
 from bam.phones import SILENCE
@@ -31,9 +37,7 @@ class Graph:
     """(S,) the longest run of epsilon arcs into each state; -1 where no such arc leaves it."""
 
 
-def transcript_graphs(
-    lexicon: Lexicon, transcripts: Sequence[Ints]
-) -> Iterator[Graph]:
+def transcript_graphs(lexicon: Lexicon, transcripts: Sequence[Ints]) -> Iterator[Graph]:
     """C∘L∘W for each sequence of word ids."""
     spelling = _spelling(lexicon, transcripts)
     for words in transcripts:
@@ -95,7 +99,9 @@ def _arrange(offsets: Longs, arcs: np.ndarray, labels: Longs, depths: np.ndarray
             arc = arcs[i]
             label, output, cost, target = labels[arc.input], arc.output, arc.cost, arc.target
             j = i
-            while j > offsets[state] and arcs[j - 1].input and (not label or arcs[j - 1].cost > cost):
+            while (
+                j > offsets[state] and arcs[j - 1].input and (not label or arcs[j - 1].cost > cost)
+            ):
                 arcs[j] = arcs[j - 1]
                 j -= 1
             arc = arcs[j]

@@ -82,7 +82,7 @@ class Lattice:
         return Route(words[words != NO_WORD], path, self.am[sounds], am, lm)
 
     def following(self, scores: Doubles, words: Ints) -> Longs | None:
-        """The links of the best path that says `words`, in a lattice of a deterministic acceptor."""
+        """The links of the best path that says `words`, in a deterministic acceptor's lattice."""
         forward, last = np.full(len(self.times), -np.inf), np.empty(len(self.times), np.int64)
         said, links = np.zeros(len(self.times), np.int64), np.empty(len(self.times), np.int64)
         _follow(self.source, self.target, self.words, scores, words, forward, said, last)
@@ -227,7 +227,7 @@ def _n_best(
                 loss = forward[node] - (forward[source[link]] + scores[link])
                 longer = said if words[link] == NO_WORD else _mix(said + words[link] + 1)
                 tails.append((link, tail))
-                entry = shortfall + loss, len(tails) - 1, np.int64(source[link]), longer
+                entry = shortfall + loss, len(tails) - 1, int(source[link]) + 0, longer
                 if loss == 0 and not chosen:
                     straight, chosen = entry, True
                 else:

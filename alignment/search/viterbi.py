@@ -123,7 +123,7 @@ def _consume(emissions: Emissions, hmms: np.ndarray, t: int) -> tuple[float, flo
         hmm.score0, hmm.score1, hmm.score2 = s0, s1, s2
         best = larger(best, larger(s0, larger(s1, s2)))
         loudest = larger(loudest, larger(e0, larger(e1, e2)))
-    return best, loudest
+    return best, float(loudest)
 
 
 @kernel
@@ -177,7 +177,13 @@ def _enter(
 
 @inlined
 def _link(
-    network: Network, trellis: Trellis, source: int, arc: int, state: int, score: float, times: tuple
+    network: Network,
+    trellis: Trellis,
+    source: int,
+    arc: int,
+    state: int,
+    score: float,
+    times: tuple,
 ) -> None:
     """Link a node to the node for `state` at the current time."""
     tally, nodes = trellis.tally[0], trellis.nodes

@@ -8,6 +8,7 @@ from scipy.cluster.hierarchy import linkage
 
 from alignment.training.examples import TrainingSet
 from alignment.training.moments import add_moments
+from alignment.training.options import MAX_SENONES
 from alignment.tree import LEAF, LEFT, PHONE, POSITION, RIGHT, Tree, triphones_of
 from bam.arrays import Doubles, Flags, Ints, Longs
 from bam.estimation import VARIANCE_FLOOR
@@ -30,8 +31,12 @@ class Questions:
     """(Q, values)"""
 
 
-def grow_tree(data: TrainingSet, phones: int, senones: int) -> Tree:
-    """Split the leaf that gains most likelihood, until there are `senones` or none can be split."""
+def grow_tree(data: TrainingSet, phones: int, rate: float, senones: int | None = None) -> Tree:
+    """Split the leaf that gains most likelihood, while any can be split.
+
+    It stops at `senones`, or else after `rate` splits for each distinct triphone. So the size
+    follows the variety of the speech: many hours of a few words need no more senones than one.
+    """
     triphones, moments = _triphone_moments(data, phones)
     questions = _questions(triphones, moments, phones)
     sums = np.empty((RIGHT + 1, questions.answers.shape[1], moments.shape[-1]))
@@ -49,7 +54,8 @@ def grow_tree(data: TrainingSet, phones: int, senones: int) -> Tree:
     for phone in range(FIRST_SPEECH_PHONE, phones):
         for state in range(STATES):
             consider(STATES * phone + state, state, np.flatnonzero(triphones[:, PHONE] == phone))
-    for _ in range(senones - STATES * phones):
+    wanted = senones or min(STATES * phones + int(rate * len(triphones)), MAX_SENONES)
+    for _ in range(wanted - STATES * phones):
         if not queue:
             break
         _, node, question, state, members = heapq.heappop(queue)

@@ -4,8 +4,6 @@ It raises the likelihood of each transcript against that of its rivals in a latt
 counts for more the more of its frames have the wrong phone.
 """
 
-import os
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -14,43 +12,36 @@ from alignment.acoustic_model import AcousticModel
 from alignment.language.kneser_ney import KneserNeyOptions, estimate
 from alignment.language.lexicon import Lexicon
 from alignment.search.beam import Search, SearchOptions
+from alignment.search.emissions import Emissions
 from alignment.search.graph import decoding_graph
 from alignment.search.lattice import Lattice
 from alignment.training.examples import TrainingSet
 from alignment.tree import PHONE
-from bam.arrays import Doubles, Floats, Ints, Longs, offsets_of, ranges
+from bam.arrays import Doubles, Flags, Floats, Longs, ranges
 from bam.estimation import VARIANCE_FLOOR
 from bam.mixture import Mixture
 from bam.parallel import ordered_map
-from bam.phones import FIRST_SPEECH_PHONE
+from bam.phones import FIRST_SPEECH_PHONE, StatePath
 
-def X(n,d): return type(d)(os.environ.get(n,d))
-ITERATIONS = X('MI',4)
-BOOST = X('BOOST',0.1)
+ITERATIONS = 4
+BOOST = 0.1
 """What a rival gains for each wrong frame."""
-SMOOTHING = X('TAU',100.0)
+SMOOTHING = 100.0
 """The frames' worth of its previous self in each Gaussian."""
-DAMPING = X('EE',2.0)
+DAMPING = 2.0
 """And as much again for each frame that rivals gave it, times this."""
-RIVALS = SearchOptions(beam=X('MB',9.0), lattice_beam=X('MLB',6.0), max_active=1500, lm_weight=X('MW',15.0))
+RIVALS = SearchOptions(beam=9.0, lattice_beam=6.0, max_active=1500, lm_weight=15.0)
 _CHUNK_FRAMES = 40_000
 
 
 @dataclass(frozen=True)
 class _Contest:
-    """Some utterances' lattices, and the distinct (senone, frame) pairs that they score."""
+    """Some utterances' rivals, and what the transcripts' alignments say of each emission."""
 
-    lattices: list[Lattice]
-    fixed: Doubles
-    """Each link's score apart from its emissions."""
-    senones: Ints
-    """(pairs,) in order."""
-    picks: Longs
-    """(pairs,)"""
-    truth: np.ndarray
-    """(pairs,) whether the transcript's alignment has that pair."""
-    pairs: Ints
-    """The pair for each frame of each link."""
+    emissions: Emissions
+    true: Flags
+    judged: Flags
+    """Where a lattice lacks the truth altogether, the transcript is as likely to be at fault."""
 
 
 def train_bmmi(data: TrainingSet, model: AcousticModel, lexicon: Lexicon) -> AcousticModel:
@@ -67,58 +58,45 @@ def train_bmmi(data: TrainingSet, model: AcousticModel, lexicon: Lexicon) -> Aco
     return model
 
 
-def _contest(data: TrainingSet, chunk: Sequence[int], search: Search) -> _Contest:
-    model, span = search.model, len(data.frames)
-    lattices, fixed, codes, truths = [], [], [], []
+def _contest(data: TrainingSet, chunk: Longs, search: Search) -> _Contest:
+    lattices, starts = [], []
+    truth = np.full(data.offsets[chunk[-1] + 1] - data.offsets[chunk[0]], -1)
     for i in chunk:
         lattice, path = search.lattice(data.frames_of(i), partial=True), data.paths[i]
         assert lattice and path
-        lengths = lattice.durations.sum(axis=1)
-        times = ranges(lattice.times[lattice.source], lengths)
-        senones = np.repeat(model.tree.senones(lattice.triphones), lattice.durations.ravel())
-        phones = np.repeat(lattice.triphones[:, PHONE], lengths)
-        true_phones = np.repeat(path.phones, path.durations.sum(axis=1))
-        wrong = (phones != true_phones[times]) & (phones >= FIRST_SPEECH_PHONE)
-        transitions = model.transition_scores(lattice.triphones, lattice.durations) * lattice.sounds
-        lattices.append(lattice)
-        fixed.append(lattice.lm + transitions / RIVALS.lm_weight + BOOST * _sums(wrong, lengths))
-        codes.append(senones * np.int64(span) + data.offsets[i] + times)
-        own = np.arange(data.offsets[i], data.offsets[i + 1])
-        truths.append(model.tree.label_frames(path) * np.int64(span) + own)
-    distinct, pairs = np.unique(np.concatenate(codes), return_inverse=True)
-    senones, picks = np.divmod(distinct, span)
-    truth = np.isin(distinct, np.concatenate(truths), assume_unique=True)
-    return _Contest(
-        lattices, np.concatenate(fixed), senones.astype(np.int32), picks, truth, pairs.astype(np.int32)
-    )
+        lattices.append(replace(lattice, lm=lattice.lm + BOOST * _wrong_frames(lattice, path)))
+        starts.append(data.offsets[i])
+        truth[starts[-1] - starts[0] :][: lattice.times[-1]] = search.model.tree.label_frames(path)
+    emissions = Emissions(search.model, lattices, starts)
+    true = truth[emissions.picks - starts[0]] == emissions.senones
+    return _Contest(emissions, true, np.isin(emissions.picks, emissions.picks[true], kind="table"))
 
 
-def _sums(values: np.ndarray, lengths: Longs) -> Doubles:
-    """Of consecutive runs, which may be empty."""
-    return np.diff(np.append(0, np.cumsum(values, dtype=np.float64))[offsets_of(lengths)])
+def _wrong_frames(lattice: Lattice, path: StatePath) -> np.ndarray:
+    """(L,) how many frames of each link of speech have another phone in the transcript's path."""
+    lengths, phones = lattice.durations.sum(axis=1), lattice.triphones[:, PHONE]
+    links = np.repeat(np.arange(len(lengths)), lengths)
+    truth = np.repeat(path.phones, path.durations.sum(axis=1))
+    wrong = phones[links] != truth[ranges(lattice.times[lattice.source], lengths)]
+    return np.bincount(links, wrong, len(lengths)) * (phones >= FIRST_SPEECH_PHONE)
 
 
 def _statistics(frames: Floats, model: AcousticModel, contest: _Contest) -> Doubles:
     """(2, G, 2D + 1) for the transcripts and for their rivals, less what the two share."""
-    c = contest
-    lengths = np.concatenate([lattice.durations.sum(axis=1) for lattice in c.lattices])
-    emissions = model.log_likelihoods(frames, c.senones, c.picks)
-    scores = c.fixed + _sums(emissions[c.pairs], lengths) / RIVALS.lm_weight
-    each = np.split(scores, np.cumsum([len(lattice.lm) for lattice in c.lattices])[:-1])
-    posteriors = np.concatenate(list(map(Lattice.posteriors, c.lattices, each)))
-    weights = c.truth - np.bincount(c.pairs, np.repeat(posteriors, lengths))
-    # Where the lattice lacks the truth altogether, the transcript is as likely to be at fault.
-    weights *= np.isin(c.picks, c.picks[c.truth], kind="table")
-    sides = np.flatnonzero(weights > 1e-3), np.flatnonzero(weights < -1e-3)
-    strength = abs(weights).astype(np.float32)
+    emissions = contest.emissions
+    senones, picks = emissions.senones, emissions.picks
+    rivals = emissions.rescored(model.log_likelihoods(frames, senones, picks))
+    weights = (contest.true - emissions.occupancy(rivals, RIVALS.lm_weight)) * contest.judged
+    sides = weights > 1e-3, weights < -1e-3
     return np.array(
-        [model.statistics(frames, c.senones[s], c.picks[s], strength[s])[0] for s in sides]
+        [model.statistics(frames, senones[s], picks[s], abs(weights[s]))[0] for s in sides]
     )
 
 
 def _improve(data: TrainingSet, model: AcousticModel, contests: list[_Contest]) -> AcousticModel:
-    """The extended Baum-Welch update: the statistics' difference, plus D frames of the old model."""
-    right, rival = sum(ordered_map(lambda c: _statistics(data.frames, model, c), contests, data.jobs))
+    """The extended Baum-Welch update: the statistics' difference, plus D frames of the model."""
+    parts = ordered_map(lambda c: _statistics(data.frames, model, c), contests, data.jobs)
+    right, rival = sum(parts, np.zeros((2, *model.rows.shape)))
     old, dim, stats = model.gaussians, model.dim, right - rival
     count, first, second = stats[:, -1:], stats[:, :dim], stats[:, dim:-1]
     # About the old mean, with m and s the moments there, the new variance is positive if

@@ -37,7 +37,9 @@ class Example:
 class TrainingSet:
     """Examples in group order, their frames end to end, and a path for each that has one."""
 
-    def __init__(self, examples: Sequence[Example], projection: Doubles, jobs: int | None) -> None:
+    def __init__(
+        self, examples: Sequence[Example], projection: np.ndarray, jobs: int | None
+    ) -> None:
         self.examples, self.jobs = examples, jobs
         self.offsets = offsets_of([len(example.cepstra) for example in examples])
         self.paths: list[StatePath | None] = [None] * len(examples)
@@ -45,11 +47,6 @@ class TrainingSet:
         self.frames = np.empty((0, 0), np.float32)
         self.transforms: dict[int, Doubles] = {}
         self.project(projection)
-
-    @property
-    def distinct_frames(self) -> int:
-        """The frames of the originals."""
-        return sum(len(example.cepstra) for example in self.examples if example.original)
 
     def frames_of(self, i: int) -> Floats:
         return self.frames[self.offsets[i] : self.offsets[i + 1]]
@@ -61,7 +58,7 @@ class TrainingSet:
     def aligned(self) -> Iterator[tuple[int, StatePath]]:
         return ((i, path) for i, path in enumerate(self.paths) if path)
 
-    def project(self, projection: Doubles) -> None:
+    def project(self, projection: np.ndarray) -> None:
         """Make the frames anew from the cepstra."""
         self.projection = projection.astype(np.float32)
         if self.frames.shape[1] != len(projection):
@@ -97,7 +94,9 @@ class TrainingSet:
 
         def judge(i: int) -> Skip | None:
             example, route = self.examples[i], self.routes[i]
-            return background.judge(example.id, self.frames_of(i), route) if example.original else None
+            return (
+                background.judge(example.id, self.frames_of(i), route) if example.original else None
+            )
 
         verdicts = self.each(judge)
         for i in np.flatnonzero([skip is not None for skip in verdicts]):
@@ -115,7 +114,9 @@ class TrainingSet:
         def adapt_group(members: list[int]) -> tuple[int, Doubles]:
             group, plain = self.examples[members[0]].group, {i: self._unadapted(i) for i in members}
             aligned = [(plain[i], path) for i in members if (path := self.paths[i])]
-            transform = fmllr.estimate(model, aligned, self.transforms.get(group), iterations=1)
+            transform = self.transforms.get(group, fmllr.identity(model.dim))
+            if aligned:
+                transform = fmllr.estimate(model, aligned, transform, iterations=1)
             for i in members:
                 self.frames_of(i)[:] = fmllr.apply(transform, plain[i])
             return group, transform

@@ -27,7 +27,9 @@ class FirstPassOptions:
 
     def __post_init__(self) -> None:
         if self.recipe not in get_args(Recipe):
-            raise InputError(f"There is no recipe {self.recipe!r}", f"Choose from {get_args(Recipe)}")
+            raise InputError(
+                f"There is no recipe {self.recipe!r}", f"Choose from {get_args(Recipe)}"
+            )
         if not self.max_hours > 0:
             raise InputError(f"The limit is {self.max_hours} hours", "Give more than 0")
         if self.senones is not None and not 0 < self.senones <= MAX_SENONES:

@@ -26,7 +26,7 @@ _HLDA_PRIOR = 100
 def lda(data: TrainingSet, tree: Tree, context: int, dim: int, *, hlda: bool) -> Doubles:
     """The `dim` directions that best tell the senones apart, scaled to unit variance within them.
 
-    LDA takes all senones to share a covariance. HLDA goes on from there, and lets each have its own.
+    LDA takes all senones to share a covariance. HLDA goes on from there, and gives each its own.
     """
     step = 1 + len(data.frames) // _SAMPLE
     samples = list(_speech(data, tree, context, step))
@@ -50,7 +50,9 @@ def lda(data: TrainingSet, tree: Tree, context: int, dim: int, *, hlda: bool) ->
     return directions[:dim]
 
 
-def _speech(data: TrainingSet, tree: Tree, context: int, step: int) -> Iterator[tuple[Floats, Ints]]:
+def _speech(
+    data: TrainingSet, tree: Tree, context: int, step: int
+) -> Iterator[tuple[Floats, Ints]]:
     for i, path in data.aligned():
         picks = path.speech_frames[::step]
         yield splice(data.examples[i].cepstra, context)[picks], tree.label_frames(path)[picks]
@@ -87,7 +89,7 @@ def mllt(data: TrainingSet, model: AcousticModel) -> Doubles:
     speech = np.flatnonzero(senones >= STATES * FIRST_SPEECH_PHONE)
     speech = speech[:: 1 + len(speech) // _SAMPLE]
 
-    def scatter(chunk: Ints) -> tuple[Doubles, Doubles]:
+    def scatter(chunk: np.ndarray) -> tuple[Doubles, Doubles]:
         frames = data.frames.take(picks[chunk], axis=0)
         precisions = -2 * model.average_rows(frames, senones[chunk])[:, model.dim :]
         return weighted_scatters(frames, precisions), model.statistics(frames, senones[chunk])[0]
@@ -102,5 +104,4 @@ def mllt(data: TrainingSet, model: AcousticModel) -> Doubles:
     centres, weights = stats[:, : model.dim] / counts, counts / gaussians.variances
     vectors = np.vstack((centres, gaussians.means - centres)).astype(np.float32)
     quadratic += weighted_scatters(vectors, np.vstack((-weights, weights)).astype(np.float32))
-    turn = maximise_rows(np.eye(model.dim), len(speech), quadratic, np.zeros((model.dim,) * 2))
-    return turn
+    return maximise_rows(np.eye(model.dim), len(speech), quadratic, np.zeros((model.dim,) * 2))

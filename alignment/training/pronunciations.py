@@ -8,7 +8,7 @@ from scipy.special import expit, logit
 
 from alignment.language.lexicon import UNKNOWN, Lexicon
 from alignment.search.lattice import Route
-from bam.arrays import Floats, Longs, ranges
+from bam.arrays import Floats, Ints, Longs, ranges
 from bam.phones import SILENCE
 
 _VARIANT_PRIOR = 1.0
@@ -21,7 +21,9 @@ def learn_pronunciations(lexicon: Lexicon, routes: Sequence[Route]) -> Lexicon:
     """The lexicon with the probabilities that these alignments show. Its own are the prior."""
     phones = np.concatenate([np.append(route.path.phones, -1) for route in routes])
     starts = np.cumsum([0, *(len(route.path.phones) + 1 for route in routes[:-1])])
-    spans = [np.add(route.path.word_spans, start) for route, start in zip(routes, starts, strict=True)]
+    spans = [
+        np.add(route.path.word_spans, start) for route, start in zip(routes, starts, strict=True)
+    ]
     firsts, ends = np.concatenate(spans, axis=1)
     words = np.concatenate([route.words for route in routes])
     # That a recording ends in silence says nothing about its last word.
@@ -34,7 +36,7 @@ def learn_pronunciations(lexicon: Lexicon, routes: Sequence[Route]) -> Lexicon:
     )
 
 
-def _variants(lexicon: Lexicon, words: Longs, phones: Longs, firsts: Longs, ends: Longs) -> Floats:
+def _variants(lexicon: Lexicon, words: Ints, phones: Longs, firsts: Longs, ends: Longs) -> Floats:
     variants, lengths = np.diff(lexicon.word_offsets), np.diff(lexicon.phone_offsets)
     token = np.repeat(np.arange(len(words)), variants[words])
     variant = ranges(lexicon.word_offsets[words], variants[words])
@@ -49,7 +51,7 @@ def _variants(lexicon: Lexicon, words: Longs, phones: Longs, firsts: Longs, ends
     return np.log(weights / np.repeat(likeliest, variants)).astype(np.float32)
 
 
-def _pauses(size: int, words: Longs, paused: np.ndarray) -> Floats:
+def _pauses(size: int, words: Ints, paused: np.ndarray) -> Floats:
     average = (paused.sum() + 1) / (len(paused) + 2)
     counts = np.bincount(words, paused, size) + _PAUSE_PRIOR * average
     pauses = counts / (np.bincount(words, minlength=size) + _PAUSE_PRIOR)

@@ -16,19 +16,19 @@ from alignment.features.projection import delta_projection, project
 from alignment.first_pass import FirstPass
 from alignment.language.lexicon import Lexicon
 from alignment.language.vocabulary import choose_vocabulary
+from alignment.training.clustering import grow_tree
 from alignment.training.discriminative import train_bmmi
 from alignment.training.examples import Example, TrainingSet
-from alignment.training.options import MAX_SENONES, FirstPassOptions
-from alignment.training.clustering import grow_tree
+from alignment.training.options import FirstPassOptions
 from alignment.training.pronunciations import learn_pronunciations
 from alignment.training.selection import make_examples, sample_examples, sample_groups
 from alignment.training.stages import (
+    Between,
     adapt,
+    grow,
     learn_projection,
     rotate,
     train_monophones,
-    grow,
-    Between,X,
 )
 from bam.errors import Skip
 from bam.progress import Progress, silent
@@ -124,10 +124,9 @@ class _Trainer:
         self.data.align(self.model)
 
     def _retie(self, final: bool, between: Between | None = None) -> None:
-        """A new tree and its mixtures. A model that only has to align is smaller and made sooner."""
-        spread, beta, rounds = (X('K',2.0), X('BETA',1.7), X('N',3)) if final else (1.2, 1.0, 1)
-        senones = min(int(spread * self.data.distinct_frames**0.5), MAX_SENONES)
-        tree = grow_tree(self.data, self.phones, (final and self.options.senones) or senones)
+        """A new tree and its mixtures. A model that only has to align is small and made quickly."""
+        rate, beta, rounds = (0.13, 1.7, 3) if final else (0.08, 1.0, 1)
+        tree = grow_tree(self.data, self.phones, rate, self.options.senones if final else None)
         self.model = grow(self.data, tree, beta, rounds, between)
         if final:
             self._conclude()
@@ -143,4 +142,6 @@ class _Trainer:
     def _conclude(self) -> None:
         self.data.align(self.model, originals=True)
         self._reject()
-        self.lexicon = learn_pronunciations(self.lexicon, [route for _, route in self.data.fitted()])
+        self.lexicon = learn_pronunciations(
+            self.lexicon, [route for _, route in self.data.fitted()]
+        )

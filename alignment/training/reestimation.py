@@ -9,9 +9,10 @@ from bam.arrays import Floats
 from bam.estimation import EstimationOptions, run_em, seeded_mixture
 from bam.mixture import Mixture
 from bam.parallel import ordered_map
+from bam.phones import FIRST_SPEECH_PHONE, STATES
 
 _FEWEST_FRAMES = 10
-"""A senone with fewer is given a broad model of all speech, as spoken noise needs."""
+"""A senone with fewer models all speech: roughly, or for spoken noise in some detail."""
 _SENONES_A_TASK = 16
 _SPLIT_DISTANCE = 0.2
 
@@ -19,7 +20,7 @@ _SPLIT_DISTANCE = 0.2
 def reestimate(
     data: TrainingSet, start: Tree | AcousticModel, options: EstimationOptions
 ) -> AcousticModel:
-    """Fit each senone to its frames: afresh from a tree, or on from a model, whose mixtures grow."""
+    """Fit each senone to its frames: afresh from a tree, or by growing a model's mixtures."""
     tree = start if isinstance(start, Tree) else start.tree
     picks, senones = data.picks(), data.senones(tree)
     order, cuts = frames_by_senone(senones, tree.size)
@@ -27,14 +28,17 @@ def reestimate(
 
     def fit(senone: int) -> Floats:
         own = order[cuts[senone] : cuts[senone + 1]]
-        own = own if len(own) >= _FEWEST_FRAMES else anything
+        if len(own) < _FEWEST_FRAMES:
+            own = anything if senone < STATES * FIRST_SPEECH_PHONE else anything[::50]
         frames = data.frames.take(own[:: 1 + len(own) // options.max_frames], axis=0)
         size = options.components(len(own))
         if isinstance(start, Tree):
             mixture = seeded_mixture(frames, size, senone)
         else:
             mixture = _resized(start.mixture(senone), size, frames)
-        return run_em(mixture, frames, options.iterations if size > 1 else 1, options.smoothing).rows
+        return run_em(
+            mixture, frames, options.iterations if size > 1 else 1, options.smoothing
+        ).rows
 
     tasks = np.array_split(np.arange(tree.size), -(-tree.size // _SENONES_A_TASK))
     fitted = ordered_map(lambda task: [fit(senone) for senone in task.tolist()], tasks, data.jobs)

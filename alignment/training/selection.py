@@ -26,7 +26,9 @@ def sample_groups(groups: Sequence[Group], hours: float) -> list[Group]:
     return [groups[i] for i in _first([_hash(group[0].id) for group in groups], seconds, hours)]
 
 
-def sample_examples(examples: Sequence[Example], hours: float, *, shortest: bool = False) -> list[Example]:
+def sample_examples(
+    examples: Sequence[Example], hours: float, *, shortest: bool = False
+) -> list[Example]:
     """A random sample, or the shortest, which a flat start aligns best."""
     seconds = [len(example.cepstra) / FRAME_RATE for example in examples]
     keys = seconds if shortest else [_hash(example.id) for example in examples]
@@ -44,7 +46,9 @@ def make_examples(
     heard, skips = extract(mfcc, groups, jobs, speeds)
     graphs = dict(zip(words, compiled.result(), strict=True))
     return [
-        Example(name, group, group < len(heard) // len(speeds), clip.frames, words[name], graphs[name])
+        Example(
+            name, group, group < len(heard) // len(speeds), clip.frames, words[name], graphs[name]
+        )
         for group, clips in enumerate(heard)
         for clip in clips
         for name in [clip.utterance.id]

@@ -1,6 +1,5 @@
 """The maximum-likelihood stages. Each alternates alignment with EM, while its mixtures grow."""
 
-import os
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -18,15 +17,14 @@ from bam.estimation import EstimationOptions
 from bam.mixture import Mixture
 from bam.phones import SILENCE, STATES, Position, StatePath
 
-def X(n,d): return type(d)(os.environ.get(n,d))
-CONTEXT, DIM = X('CTX',4), X('DIM',48)
+CONTEXT, DIM = 4, 48
 """LDA sees this many frames on each side, and keeps this many dimensions."""
 Between = Callable[[TrainingSet, AcousticModel], AcousticModel]
 
 
-def sizing(beta: float, iterations: int) -> EstimationOptions:
+def sizing(beta: float, iterations: int = 5) -> EstimationOptions:
     """A senone of n frames gets `beta·n^0.3` Gaussians, as an M-phone does."""
-    return EstimationOptions(beta=beta, iterations=iterations, max_frames=20_000, smoothing=X('SM',20.0))
+    return EstimationOptions(beta=beta, iterations=iterations, max_frames=20_000, smoothing=15.0)
 
 
 def train_monophones(data: TrainingSet, lexicon: Lexicon) -> AcousticModel:
@@ -59,9 +57,9 @@ def grow(
 ) -> AcousticModel:
     """Grow mixtures to their full size, with `rounds` new alignments and `between` after each."""
     sizes = np.minimum(np.geomspace(beta / 4, beta * 1.3, 3 * rounds + 2), beta).tolist()
-    model = reestimate(data, start, sizing(sizes[0], X('IT',5)))
+    model = reestimate(data, start, sizing(sizes[0]))
     for step, size in enumerate(sizes[1:]):
-        model = reestimate(data, model, sizing(size, X('IT',5)))
+        model = reestimate(data, model, sizing(size))
         if step % 3 == 0 and step < 3 * rounds:
             data.align(model)
             model = between(data, model) if between else model

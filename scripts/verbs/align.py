@@ -10,7 +10,7 @@ from mr.options import ClusterOptions, TrainingOptions
 from mr.recognition import align_corpus
 from mr.source import audio_source
 
-from ..arguments import CLUSTER, RunnerName, FLAT, CorpusPath, FirstPassPath, Jobs, Output
+from ..arguments import CLUSTER, FLAT, CorpusPath, FirstPassPath, Jobs, Output, RunnerName
 from ..skips import record_skips, sift
 from ..terminal import progress_bars, say
 
@@ -38,9 +38,12 @@ def align(
     with exclusive(output), progress_bars() as progress:
         if format == "frames":
             source = audio_source([speech], model, TrainingOptions())
-            skips = save_aligned(source, output, runner=runner, jobs=jobs, cluster=cluster, progress=progress)
+            skips = save_aligned(
+                source, output, runner=runner, jobs=jobs, cluster=cluster, progress=progress
+            )
         else:
             timings = align_corpus(speech, model, runner=runner, jobs=jobs, cluster=cluster)
             write_timings(sift(timings, speech, skips, "Aligning", progress), output, format)
     record_skips(skips, output, "alignments")
-    say(f"Aligned {len(speech.utterances) + len(speech.skipped) - len(skips):,} utterances into {output}")
+    aligned = len(speech.utterances) + len(speech.skipped) - len(skips)
+    say(f"Aligned {aligned:,} utterances into {output}")

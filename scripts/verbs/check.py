@@ -26,7 +26,8 @@ def check(
         lm: An ARPA language model, to compare with the lexicon.
     """
     given = read_lexicon(lexicon, reading.encoding) if lexicon else None
-    speech, lm_words = read_corpus(corpus, reading), lm and read_arpa(lm, reading.encoding).words
+    speech = read_corpus(corpus, reading)
+    lm_words = read_arpa(lm, reading.encoding).words if lm else None
     words = choose_vocabulary(speech.texts, given).covering(lm_words or ())
     with progress_bars() as progress:
         findings = check_corpus(speech, words, lm_words, jobs=jobs, progress=progress)

@@ -17,7 +17,7 @@ from serving.formats import TextFormat, write_lists
 from serving.rescorer import Rescorer
 from serving.transcription import transcribe
 
-from ..arguments import CLUSTER, RunnerName, FLAT, POSITIVE, Jobs, Output, WeightsPath
+from ..arguments import CLUSTER, FLAT, POSITIVE, Jobs, Output, RunnerName, WeightsPath
 from ..skips import record_beside, sift
 from ..terminal import progress_bars, say
 
@@ -56,12 +56,18 @@ def decode(
         raise InputError("There is nothing to recognise with", "Give --first-pass or --model")
     speech = merge(read_corpus(path, reading, transcribed=False) for path in audio)
     skips: list[Skip] = []
-    search, size, grammar = beams.under(chosen), nbest if output else 1, read_arpa(lm, reading.encoding)
+    search, size, grammar = (
+        beams.under(chosen),
+        nbest if output else 1,
+        read_arpa(lm, reading.encoding),
+    )
     if runner == "embedded":
         decoder, groups = Decoder(recogniser, grammar, search), speaker_groups(speech.utterances)
         results = transcribe(decoder, groups, rescorer or chosen, size, jobs)
     elif rescorer:
-        raise InputError("Lattices are rescored on this machine only", "Use `bam rescore` afterwards")
+        raise InputError(
+            "Lattices are rescored on this machine only", "Use `bam rescore` afterwards"
+        )
     else:
         results = decode_corpus(
             speech, recogniser, lm, search, chosen, size, runner=runner, jobs=jobs, cluster=cluster

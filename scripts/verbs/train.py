@@ -67,7 +67,13 @@ def train(
     else:
         with exclusive(output), progress_bars() as progress:
             report = training.train(
-                source, output, options, runner=runner, jobs=jobs, cluster=cluster, progress=progress
+                source,
+                output,
+                options,
+                runner=runner,
+                jobs=jobs,
+                cluster=cluster,
+                progress=progress,
             )
         record_skips(report.skipped, output, "model")
         print_fields(report.counters | {"digest": report.digest}, json)

@@ -9,7 +9,9 @@ from alignment.features.projection import delta_projection, normalise, project
 
 def chirps(seconds, rate, seed=0):
     random, time = np.random.default_rng(seed), np.arange(int(seconds * rate)) / rate
-    tones = sum(np.sin(2 * np.pi * f * time * (1 + 0.2 * np.sin(3 * time))) for f in (300, 900, 1700))
+    tones = sum(
+        np.sin(2 * np.pi * f * time * (1 + 0.2 * np.sin(3 * time))) for f in (300, 900, 1700)
+    )
     return (0.1 * tones + 0.01 * random.normal(size=len(time)) + 0.02).astype(np.float32)
 
 
@@ -47,7 +49,9 @@ def test_the_delta_matrix_takes_regression_slopes_twice():
     cepstra = np.random.default_rng(0).normal(size=(30, 5)).astype(np.float32)
 
     def slopes(x):
-        return np.array([sum(k * x[t + k] for k in (-2, -1, 1, 2)) for t in range(2, len(x) - 2)]) / 10
+        return (
+            np.array([sum(k * x[t + k] for k in (-2, -1, 1, 2)) for t in range(2, len(x) - 2)]) / 10
+        )
 
     frames = project(cepstra, delta_projection(5).astype(np.float32))[4:-4]
     expected = np.hstack((cepstra[4:-4], slopes(cepstra)[2:-2], slopes(slopes(cepstra))))

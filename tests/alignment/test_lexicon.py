@@ -40,6 +40,7 @@ def test_the_arrays_hold_the_pronunciations_by_word(read):
         [0, 1, 2, 3, 5],
         [NOISE, 2, 3, 3, 2],
         [0, 0, 0, 0],
+        pytest.approx([0.2] * 3),
     ]
 
 

@@ -1,0 +1,1 @@
+"""The parts of a speech service that learns from its users."""
