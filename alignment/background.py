@@ -12,6 +12,8 @@ from bam.errors import Skip
 from bam.estimation import EstimationOptions, estimate_mixture
 from bam.mixture import Mixture
 
+UNALIGNED = "The transcript cannot be aligned with the audio. Correct it."
+MISMATCH = "The transcript does not match the audio (score {score:.2f}). Correct it."
 _SAMPLE = 30_000
 _DEVIATIONS = 4
 
@@ -39,11 +41,9 @@ class Background:
     def judge(self, name: str, frames: Floats, route: Route | None) -> Skip | None:
         """The reason, if there is one, not to trust an utterance's alignment."""
         if route is None:
-            return Skip(name, "The transcript cannot be aligned with the audio. Correct it.")
+            return Skip(name, UNALIGNED)
         if (fit := self.fit(frames, route)) < self.least_fit:
-            return Skip(
-                name, f"The transcript does not match the audio (score {fit:.2f}). Correct it."
-            )
+            return Skip(name, MISMATCH.format(score=fit))
         return None
 
 
@@ -53,5 +53,11 @@ def learn_background(frames: Floats, aligned: Sequence[tuple[Floats, Route]]) ->
     rows = estimate_mixture(sample, len(sample), 0, EstimationOptions(beta=1.45)).rows
     background = Background(rows, -np.inf)
     fits = np.array([background.fit(*pair) for pair in aligned[:: 1 + len(aligned) // 500]])
-    deviation = 1.4826 * np.median(abs(fits - np.median(fits)))
-    return Background(rows, float(min(np.median(fits) - _DEVIATIONS * deviation, 0)))
+    median, deviation = median_and_deviation(fits)
+    return Background(rows, min(median - _DEVIATIONS * deviation, 0.0))
+
+
+def median_and_deviation(values: Doubles) -> tuple[float, float]:
+    """The mean and standard deviation of normal values, however far off a minority lies."""
+    median = float(np.median(values))
+    return median, 1.4826 * float(np.median(abs(values - median)))

@@ -1,6 +1,6 @@
 """Training a first pass from nothing: mono, tri, lda, sat and bmmi, each from the one before."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -21,6 +21,7 @@ from alignment.training.discriminative import train_bmmi
 from alignment.training.examples import Example, TrainingSet
 from alignment.training.options import FirstPassOptions
 from alignment.training.pronunciations import learn_pronunciations
+from alignment.training.screening import find_mismatches
 from alignment.training.selection import make_examples, sample_examples, sample_groups
 from alignment.training.stages import (
     Between,
@@ -44,8 +45,12 @@ def train_first_pass(
     *,
     jobs: int | None = None,
     progress: Progress = silent,
+    note: Callable[[str], None] = lambda _: None,
 ) -> tuple[FirstPass, list[Skip]]:
-    """A first pass for a transcribed corpus, and the utterances that it could not learn from."""
+    """A first pass for a transcribed corpus, and the utterances that it could not learn from.
+
+    `note` is told what speaker adaptation gained.
+    """
     check_losses(corpus.skipped, len(corpus.skipped) + len(corpus.utterances))
     progress("First pass", 0, 1 + len(options.stages))
     vocabulary = choose_vocabulary(corpus.texts, lexicon, g2p=options.g2p)
@@ -59,6 +64,8 @@ def train_first_pass(
     for done, stage in enumerate(options.stages, 1):
         progress("First pass", done, 1 + len(options.stages))
         getattr(trainer, stage)(final=stage == options.stages[:4][-1])
+    if trainer.unadapted:
+        note(f"Speaker adaptation raised the log-likelihood by {trainer.gain:.2f} a frame")
     skips += trainer.rejected
     check_losses(skips, total)
     first_pass = FirstPass(
@@ -89,19 +96,22 @@ class _Trainer:
         deltas = delta_projection(examples[0].cepstra.shape[1])
         frames = np.concatenate([project(e.cepstra, deltas.astype(np.float32)) for e in examples])
         self.data = TrainingSet(examples, deltas / (frames.std(axis=0)[:, None] + 1e-6), self.jobs)
-        self.model = train_monophones(self.data, self.lexicon)
+        self.model = self.judge = train_monophones(self.data, self.lexicon)
         if final:
             self._take(self._originals())
+            self._screen()
             self.model = grow(self.data, self.model, beta=3.0, rounds=2)
             self._conclude()
 
     def tri(self, final: bool) -> None:
         self._take(self.examples if final else sample_examples(self._originals(), TRI_HOURS))
+        if final:
+            self._screen()
         self._retie(final)
 
     def lda(self, final: bool) -> None:
         self._take(self._originals())
-        self._reject()
+        self._screen()
         self.model = learn_projection(self.data, self.model.tree, hlda=self.options.hlda)
         self._take(self.examples if final else self._originals())
         self._retie(final, rotate)
@@ -109,7 +119,9 @@ class _Trainer:
     def sat(self, final: bool) -> None:
         self.unadapted = self.model
         self._take(self.examples)
+        before = self._likelihood()
         self.data.adapt(self.model)
+        self.gain = self._likelihood() - before
         self._retie(final, adapt)
 
     def bmmi(self, final: bool) -> None:
@@ -131,17 +143,33 @@ class _Trainer:
         if final:
             self._conclude()
 
-    def _reject(self) -> None:
-        """Drop the utterances that their transcripts do not fit."""
-        self.background = learn_background(self.data.frames, self.data.fitted())
-        skips = self.data.reject(self.background)
+    def _likelihood(self) -> float:
+        """A frame, over a sample of the aligned speech: `log p(A·x + b) + log |A|`."""
+        data, aligned = self.data, list(self.data.aligned())
+        sample = aligned[:: 1 + len(aligned) // 50]
+        frames = np.concatenate([data.frames_of(i) for i, _ in sample])
+        senones = np.concatenate([self.model.tree.label_frames(path) for _, path in sample])
+        total = self.model.statistics(frames, senones)[1]
+        for i, _ in sample:
+            if (transform := data.transforms.get(data.examples[i].group)) is not None:
+                total += len(data.frames_of(i)) * np.linalg.slogdet(transform[:, :-1])[1]
+        return total / len(frames)
+
+    def _screen(self) -> None:
+        """Drop wrong transcripts, once all are aligned and while the judge's features last."""
+        self._drop(find_mismatches(self.data, self.judge))
+
+    def _drop(self, skips: list[Skip]) -> None:
         self.rejected += skips
         lost = {skip.id for skip in skips}
         self.examples = [example for example in self.examples if example.id not in lost]
+        paths = zip(self.data.examples, self.data.paths, strict=True)
+        self.data.set_paths([None if example.id in lost else path for example, path in paths])
 
     def _conclude(self) -> None:
         self.data.align(self.model, originals=True)
-        self._reject()
+        self.background = learn_background(self.data.frames, self.data.fitted())
+        self._drop(self.data.reject(self.background))
         self.lexicon = learn_pronunciations(
             self.lexicon, [route for _, route in self.data.fitted()]
         )

@@ -24,7 +24,9 @@ def first_pass(
     words = read_lexicon(lexicon, reading.encoding) if lexicon else None
     with progress_bars() as progress:
         speech = read_corpus(corpus, reading)
-        trained, skips = train_first_pass(speech, words, options, jobs=jobs, progress=progress)
+        trained, skips = train_first_pass(
+            speech, words, options, jobs=jobs, progress=progress, note=say
+        )
     trained.save(output)
     record_beside(skips, output)
     say(f"Wrote {output}: {trained.summary}")

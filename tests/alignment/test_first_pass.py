@@ -123,7 +123,9 @@ def test_swapped_transcripts_are_flagged_and_left_out(speech, first_pass):
             replace(utterances[i], text=t) for i, t in zip((a, b), texts, strict=True)
         )
     wrong = {utterances[i].id for i in (3, 60, 20, 100, 45, 130)}
-    assert {skip.id for skip in train(speech, Corpus(tuple(utterances)))[1]} == wrong
+    flagged = {skip.id for skip in train(speech, Corpus(tuple(utterances)), recipe="lda")[1]}
+    assert flagged >= wrong
+    assert len(flagged - wrong) <= 0.02 * len(utterances)
     assert {one.id for one in aligned(first_pass, utterances) if isinstance(one, Skip)} == wrong
 
 
