@@ -31,10 +31,10 @@ def save_aligned(
 ) -> list[Skip]:
     """Write the source's features and alignments into a folder, and return what was skipped."""
     folder = absolute(output)
+    first_pass = write_named(folder, "aligner", source.first_pass)
     lines = run_batch(save_task, {"output": folder}, source, runner, jobs, cluster, progress)
     tally = Tally.from_lines(lines)
     skipped = source.check_outcome(tally)
-    first_pass = write_named(folder, "aligner", source.first_pass)
     manifest = {
         "files": sorted(tally.files),
         "dim": source.dim,

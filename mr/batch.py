@@ -30,9 +30,9 @@ def run_batch(
     progress: Progress,
 ) -> Iterator[bytes]:
     """Run a task on every chunk. One that writes files has their folder as its `output`."""
-    stage, total = task.__name__.removesuffix("_task"), len(source.chunks)
-    progress(stage, 0, total)
     if runner == "embedded":
+        stage, total = task.__name__.removesuffix("_task"), len(source.chunks)
+        progress(stage, 0, total)
         with TemporaryDirectory() as folder, process_map(min(count_jobs(jobs), total)) as run_all:
             work = partial(_run, task, source.aligner_in(Path(folder)), settings)
             for done, lines in enumerate(run_all(work, source.chunks), 1):
@@ -42,12 +42,9 @@ def run_batch(
     from mr.batch_job import BatchJob
     from mr.runners import Submission
 
-    orders, output = (
-        json.dumps([f"{task.__module__}:{task.__name__}", settings]),
-        settings.get("output"),
-    )
-    yield from Submission(BatchJob, orders, source, output, 0, runner, jobs, cluster).run()
-    progress(stage, total, total)
+    orders = json.dumps([f"{task.__module__}:{task.__name__}", settings])
+    output = settings.get("output")
+    yield from Submission(BatchJob, orders, source, output, 0, runner, jobs, cluster).run(progress)
 
 
 def _run(task: Task, aligner: Aligner, settings: Settings, chunk: Chunk) -> list[bytes]:

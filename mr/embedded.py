@@ -83,6 +83,6 @@ def _reduce(runs: Sequence[Path], reducer: int, job: JobSpec) -> Tally:
 
     with tally.timing("reduce"):
         writer.extend(reduce_records(records(), job))
-        tally.add_shards(writer.flush())
     tally.counters["reduce_cpu_ms"] -= tally.counters["shuffle_cpu_ms"]
+    tally.close_reducer(writer)
     return tally

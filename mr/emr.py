@@ -75,8 +75,8 @@ def emr_conf(folder: Path, output: str | None, options: EmrOptions) -> dict[str,
         "cloud_tmp_dir": output and join(output, "tmp/"),
         # This wait before the launch was for S3, which no longer needs it. New roles do.
         "cloud_fs_sync_secs": _IAM_DELAY_SECONDS if options.create_roles else 0,
-        # The cluster ends itself after the step, even if this process is killed.
-        "emr_action_on_failure": "TERMINATE_CLUSTER",
+        # So a failed step ends the cluster, unless mrjob.conf names one that is not the job's own.
+        "add_steps_in_batch": True,
         "extra_cluster_params": {"AutoTerminationPolicy": {"IdleTimeout": _IDLE_SECONDS}},
     }
 

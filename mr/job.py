@@ -8,10 +8,12 @@ from pathlib import Path
 from mrjob.job import MRJob
 from mrjob.protocol import BytesProtocol, BytesValueProtocol
 
+from bam.errors import InputError
 from bam.shard import ShardWriter
+from bam.storage import is_remote
 from mr.aligner import Aligner
 from mr.chunks import Chunk
-from mr.partition import labels_of
+from mr.partition import LINE_BYTES, labels_of
 from mr.records import Record
 from mr.reducer import reduce_records
 from mr.spec import JobSpec
@@ -20,6 +22,13 @@ from mr.tasks import Tally, map_chunk
 HEARTBEAT_SECONDS = 30.0
 _TALLIES = b"~"
 """Mappers' tallies go through the shuffle under this key, so a retried task counts once."""
+
+
+def check_shared(output: str) -> None:
+    """Fail at once if this node lacks the folder, into which the driver has put the first pass."""
+    if not is_remote(output) and not Path(output).is_dir():
+        remedy = "Write to hdfs://, to s3://, or to a folder that all nodes share"
+        raise InputError("This node cannot see the output", remedy, output)
 
 
 class ChunkJob(MRJob):
@@ -66,13 +75,17 @@ class TrainingJob(ChunkJob):
     def job(self) -> JobSpec:
         return JobSpec.from_json(Path(self.options.settings).read_text())
 
+    def mapper_init(self) -> None:
+        super().mapper_init()
+        check_shared(self.job.output)
+
     def mapper(self, _: None, line: bytes) -> Iterator[tuple[bytes, bytes]]:
         records, tally = map_chunk(Chunk.from_json(line), self.aligner, self.job)
         labels = labels_of(self.job.partitions(records.keys))
         size = 0
         with tally.timing("shuffle"):
             for label, value in zip(labels, map(Record.encode, records), strict=True):
-                size += len(label) + len(value) + len(b"\t\n")
+                size += LINE_BYTES + len(value)
                 yield label, value
         tally.counters.update(shuffled_bytes=size)
         yield _TALLIES, b"\t" + self.report(tally)
@@ -89,7 +102,7 @@ class TrainingJob(ChunkJob):
                 self.writer.extend(reduce_records(records, self.job))
 
     def reducer_final(self) -> Iterator[tuple[None, bytes]]:
-        self.tally.add_shards(self.writer.flush())
+        self.tally.close_reducer(self.writer)
         yield None, self.report(self.tally)
 
 

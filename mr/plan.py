@@ -18,6 +18,7 @@ from bam.progress import Progress, silent
 from bam.shard import INDEX, SHARD_BYTES
 from mr.mapper import Speech, map_speech
 from mr.options import DEFAULT_TRAINING, TrainingOptions
+from mr.partition import LINE_BYTES
 from mr.records import Record
 from mr.reducer import reduce_records
 from mr.shuffle import BATCH_FRAMES
@@ -150,7 +151,7 @@ def _seconds(action: Callable[[], object]) -> float:
 
 def _overhead(record: Record) -> int:
     """The bytes of a record's line other than its frames, with a partition's label."""
-    return len(b"AAAAA\t\n") + len(record.encode()) - record.ranks.nbytes - record.frames.nbytes
+    return LINE_BYTES + len(record.encode()) - record.ranks.nbytes - record.frames.nbytes
 
 
 def _components(counts: Doubles, options: EstimationOptions) -> np.ndarray:

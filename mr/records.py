@@ -1,7 +1,9 @@
 """What mappers send to reducers: as arrays, and as the lines that Hadoop Streaming sorts."""
 
+from binascii import hexlify, unhexlify
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -12,6 +14,7 @@ from bam.mphone import FIELDS, PACKED, Keys
 from mr.sampling import Ranks
 
 _KEY_BYTES = FIELDS * PACKED.itemsize
+_RANK, _VALUE = np.dtype(np.uint64), np.dtype(np.float32)
 _ESCAPES = [(b"\\", b"\\b"), (b"\t", b"\\t"), (b"\n", b"\\n"), (b"\r", b"\\r")]
 
 
@@ -28,7 +31,7 @@ class Record(NamedTuple):
     def encode(self) -> bytes:
         """`key TAB payload`, which sorts in nesting order and has no line break."""
         # The tilde stands for the blanks at the end: it sorts after every hexadecimal digit.
-        key = self.key.rstrip(b"\xff").hex().encode() + b"~\t"
+        key = hexlify(self.key.rstrip(b"\xff")) + b"~\t"
         if not self.total:
             return key
         payload = self.ranks.tobytes() + self.frames.tobytes()
@@ -38,17 +41,21 @@ class Record(NamedTuple):
 
     @classmethod
     def decode(cls, line: bytes, dim: int) -> "Record":
-        key, _, rest = line.partition(b"~\t")
+        digits, _, rest = line.partition(b"~\t")
+        key = unhexlify(digits).ljust(_KEY_BYTES, b"\xff")
+        if not rest:
+            return cls(key, 0, *_no_frames(dim))
         total, _, payload = rest.partition(b" ")
         for plain, escaped in reversed(_ESCAPES):
             payload = payload.replace(escaped, plain)
         size = len(payload) // (8 + 4 * dim)
-        return cls(
-            bytes.fromhex(key.decode()).ljust(_KEY_BYTES, b"\xff"),
-            int(total or 0),
-            np.frombuffer(payload, np.uint64, size),
-            np.ndarray((size, dim), np.float32, payload, 8 * size),
-        )
+        ranks = np.ndarray(size, _RANK, payload)
+        return cls(key, int(total), ranks, np.ndarray((size, dim), _VALUE, payload, 8 * size))
+
+
+@cache
+def _no_frames(dim: int) -> tuple[Ranks, Floats]:
+    return np.zeros(0, _RANK), np.zeros((0, dim), _VALUE)
 
 
 @dataclass(frozen=True)
@@ -64,8 +71,8 @@ class Records:
 
     @classmethod
     def empty(cls, dim: int) -> "Records":
-        none, frames = np.zeros(0, np.int64), np.zeros((0, dim), np.float32)
-        return cls(np.zeros((0, FIELDS), np.uint16), none, none, np.zeros(0, np.uint64), frames)
+        none = np.zeros(0, np.int64)
+        return cls(np.zeros((0, FIELDS), np.uint16), none, none, *_no_frames(dim))
 
     def __iter__(self) -> Iterator[Record]:
         keys = self.keys.astype(PACKED).view(f"V{_KEY_BYTES}").ravel().tolist()

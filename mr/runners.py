@@ -6,12 +6,13 @@ Settings come in three layers: this module's defaults, the user's `mrjob.conf`, 
 import json
 import math
 import os
+import shlex
+import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from subprocess import CalledProcessError
 from tempfile import TemporaryDirectory
 from typing import Any, get_args
 
@@ -23,8 +24,10 @@ from mrjob.util import to_lines
 
 from bam.errors import InputError
 from bam.parallel import count_jobs
+from bam.progress import Progress
 from mr import shipping
 from mr.job import ChunkJob
+from mr.monitor import monitoring
 from mr.options import ClusterOptions, Runner, pairs
 from mr.pool import ONE_THREAD
 from mr.source import Source
@@ -34,6 +37,8 @@ Conf = dict[str, Any]
 
 _PASSED_ON = ("AWS_DEFAULT_REGION", "AWS_ENDPOINT_URL", "BAM_WEBHDFS", "HADOOP_USER_NAME")
 """Never credentials: a job's environment can be read in the cluster's web pages."""
+_ARITHMETIC = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "NUMBA_CPU_NAME", "NUMBA_CPU_FEATURES")
+"""These choose machine code, and so rounding: the digest needs them alike here and on the nodes."""
 _KERNEL_CACHE = 'export NUMBA_CACHE_DIR="${NUMBA_CACHE_DIR:-$PWD/../numba-cache}"'
 """Above a task's folder is the application's, so a node compiles the kernels once a job."""
 _CONTAINERS = {
@@ -65,11 +70,31 @@ class Submission:
             remedy = f"Use one of {', '.join(get_args(Runner))}"
             raise InputError(f"There is no runner {self.runner!r}", remedy)
 
-    def run(self) -> Iterator[bytes]:
+    def run(self, progress: Progress) -> Iterator[bytes]:
         """Yield the lines that the job's committed tasks wrote."""
-        with self.engine() as engine:
-            engine.run()
-            yield from to_lines(engine.cat_output())
+        progress(self.runner, 0, 1)
+        with self.engine() as engine, monitoring(progress) as monitor:
+            try:
+                engine.run()
+            except StepFailedException as error:
+                raise self._failure(monitor.name) from error
+            except KeyboardInterrupt:
+                if self.runner == "hadoop" and monitor.name:  # YARN would go on without us.
+                    kill = [*engine.get_hadoop_bin(), "job", "-kill", monitor.name]
+                    subprocess.run(kill, capture_output=True)
+                raise
+            yield from (
+                _hdfs_output(engine) if self.runner == "hadoop" else to_lines(engine.cat_output())
+            )
+        progress(self.runner, 1, 1)
+
+    def _failure(self, name: str | None) -> InputError:
+        logs = "the engine's messages"
+        if name and self.runner == "hadoop":
+            logs = f"`yarn logs -applicationId {name.replace('job', 'application')}`"
+        elif name:
+            logs = f"the logs of the cluster {name}"
+        return InputError(f"The job failed on {self.runner}", f"See {logs} for the cause")
 
     @contextmanager
     def engine(self) -> Iterator[MRJobRunner]:
@@ -80,16 +105,15 @@ class Submission:
             try:
                 with self._make_engine(job) as engine:
                     yield engine
-            except StepFailedException as error:
-                problem = f"The job failed on {self.runner}"
-                raise InputError(problem, "Its tasks' logs have the cause") from error
             except ConnectionError:
                 raise
-            except (CalledProcessError, OSError) as error:
+            except (subprocess.CalledProcessError, OSError) as error:
                 remedy = "Check that its commands run here, or name them in mrjob.conf"
                 raise InputError(f"Cannot use {self.runner}: {error}", remedy) from error
 
     def _make_engine(self, job: ChunkJob) -> Any:
+        if self.runner == "spark":
+            return _spark_engine(job)
         if self.runner != "emr":
             return job.make_runner()
         from mr.emr import emr_engine
@@ -134,9 +158,9 @@ class Submission:
         return list(map(str, paths))
 
     def _defaults(self, folder: Path, user: Path | str | None) -> Conf:
-        environment = {name: os.environ[name] for name in _PASSED_ON if name in os.environ}
+        environment = {k: v for k, v in os.environ.items() if k in _PASSED_ON + _ARITHMETIC}
         conf: Conf = {"bootstrap_mrjob": False, "cmdenv": ONE_THREAD | environment, "label": "bam"}
-        conf["local_tmp_dir"] = str(folder)
+        conf |= {"local_tmp_dir": str(folder), "cleanup_on_failure": ["TMP"]}
         master = _user_setting(self.runner, user, "spark_master")
         master = self.cluster.spark_master or master or "local"
         if self.runner in ("inline", "local"):
@@ -150,26 +174,32 @@ class Submission:
                 "-inputformat",
                 "org.apache.hadoop.mapred.lib.NLineInputFormat",
             ]
+            lines = math.ceil(len(self.source.chunks) / self._mappers)
             conf["jobconf"] = _CONTAINERS | {
-                "mapreduce.input.lineinputformat.linespermap": -(
-                    -len(self.source.chunks) // self._mappers
-                ),
+                "mapreduce.input.lineinputformat.linespermap": lines,
                 "stream.map.input.ignoreKey": True,
             }
-        conf["setup"] = [_KERNEL_CACHE]
         if self.runner == "emr":
             from mr.emr import emr_conf
 
-            return conf | emr_conf(folder, self.output, self.cluster.emr)
-        python = sys.executable
-        if self.cluster.ship:
-            python = f"python3.{sys.version_info.minor}"
-            conf["upload_archives"] = [
-                f"{shipping.pack(folder / 'code.tar', dependencies=True)}#code"
-            ]
+            return (
+                conf | {"setup": [_KERNEL_CACHE]} | emr_conf(folder, self.output, self.cluster.emr)
+            )
+        return conf | self._code(folder)
+
+    def _code(self, folder: Path) -> Conf:
+        """How the tasks get their code, and where they keep its compiled kernels."""
+        if not self.cluster.ship:
+            installed = shlex.quote(str(Path(__file__).parent))
+            setup = f"test -w {installed} || {_KERNEL_CACHE}"
+            return {self._python_option: [sys.executable], "setup": [setup]}
+        archive = shipping.pack(folder / "code.tar", dependencies=True)
+        return {
+            self._python_option: [f"python3.{sys.version_info.minor}"],
+            "upload_archives": [f"{archive}#code"],
             # Kernels are cached by their real path, and a task sees the archive through a link.
-            conf["setup"].append('export PYTHONPATH="$(readlink -f code):$PYTHONPATH"')
-        return conf | {self._python_option: [python]}
+            "setup": [_KERNEL_CACHE, 'export PYTHONPATH="$(readlink -f code):$PYTHONPATH"'],
+        }
 
     @property
     def _python_option(self) -> str:
@@ -188,6 +218,25 @@ class Submission:
         if self.cluster.spark_master and self.runner == "spark":
             conf["spark_master"] = self.cluster.spark_master
         return conf
+
+
+def _hdfs_output(engine: MRJobRunner) -> Iterator[bytes]:
+    """mrjob would start a JVM for each task's file."""
+    command = [*engine.get_hadoop_bin(), "fs", "-text", f"{engine.get_output_dir()}/part-*"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as reader:
+        yield from reader.stdout or ()
+    if reader.returncode:
+        raise subprocess.CalledProcessError(reader.returncode, command)
+
+
+@contextmanager
+def _spark_engine(job: ChunkJob) -> Iterator[MRJobRunner]:
+    """mrjob leaves Spark's working folder behind, with the shipped code in it."""
+    with job.make_runner() as engine:
+        try:
+            yield engine
+        finally:
+            engine.fs.rm(engine._spark_tmp_dir)
 
 
 def _user_setting(runner: str, conf: Path | str | None, name: str) -> Any:

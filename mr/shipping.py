@@ -12,10 +12,7 @@ _PACKAGES = ("bam", "alignment", "mr")
 
 def requirements() -> list[str]:
     """What the tasks need from a package index, with markers for each version of Python."""
-    return [
-        *(line for line in metadata.requires("bam-asr") or () if "extra ==" not in line),
-        "boto3",
-    ]
+    return [line for line in metadata.requires("bam-asr") or () if "extra ==" not in line]
 
 
 def pack(path: Path, dependencies: bool) -> Path:

@@ -12,9 +12,9 @@ from bam.arrays import Longs
 from bam.errors import InputError
 from bam.estimation import EstimationOptions
 from bam.mphone import MAX_PHONES, Keys
-from bam.phones import STATES
+from bam.phones import FIRST_SPEECH_PHONE, STATES
 from mr.options import TrainingOptions
-from mr.partition import deal_states, partitions_of
+from mr.partition import deal, partitions_of
 from mr.sampling import rank_limit
 
 VERSION = 1
@@ -35,8 +35,8 @@ class JobSpec:
     """The embedded runner sorts one bucket of partitions at a time. A multiple of `reducers`."""
     bare_limits: list[int]
     """For each state, the largest rank in its order-0 sample."""
-    bare_partitions: list[int]
-    """For each state, the partition of its order-0 records."""
+    owners: list[int]
+    """The reducer of each bare state, and of each lot of triphones."""
 
     @classmethod
     def create(
@@ -53,12 +53,13 @@ class JobSpec:
         most = options.estimation.max_frames
         counts = [math.ceil(count) for count in expected]
         limits = [rank_limit(SLACK * most / max(count, 1)) for count in counts]
-        loads = [min(count, most) * options.estimation.components(count) for count in counts]
+        samples = [min(count, SLACK * most) for count in counts]
+        owners = deal(samples, sum(counts[STATES * FIRST_SPEECH_PHONE :]), reducers)
         buckets = reducers * math.ceil((sum(counts) + 1) / reducers / BUCKET_FRAMES)
-        return cls(options, output, dim, reducers, buckets, limits, deal_states(loads, reducers))
+        return cls(options, output, dim, reducers, buckets, limits, owners)
 
     def partitions(self, keys: Keys) -> Longs:
-        return partitions_of(keys, self.bare_partitions)
+        return partitions_of(keys, self.owners, self.reducers)
 
     def buckets_of(self, keys: Keys) -> Longs:
         """Bucket `b` belongs to reducer `b % reducers`."""

@@ -1,6 +1,8 @@
 """The work of a map task, and what tasks report to the driver."""
 
 import json
+import resource
+import sys
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -9,7 +11,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Self
 
 from bam.errors import Skip
-from bam.shard import Shard
+from bam.shard import Shard, ShardWriter
 from mr.aligner import Aligner
 from mr.chunks import Chunk
 from mr.mapper import Speech, map_speech
@@ -26,6 +28,8 @@ class Tally:
     shards: list[Shard] = field(default_factory=list)
     files: list[str] = field(default_factory=list)
     """Of saved speech."""
+    peaks: Counter[str] = field(default_factory=Counter)
+    """The most that any one task has used."""
 
     @classmethod
     def from_lines(cls, lines: Iterable[bytes]) -> Self:
@@ -39,28 +43,33 @@ class Tally:
         self.skips += other.skips
         self.shards += other.shards
         self.files += other.files
+        self.peaks |= other.peaks
 
-    def add_shards(self, shards: list[Shard]) -> None:
-        self.shards += shards
-        for shard in shards:
+    def close_reducer(self, writer: ShardWriter) -> None:
+        """Write the reducer's last shard, and count what it has made."""
+        with self.timing("reduce"):
+            self.shards = writer.flush()
+        for shard in self.shards:
             self.counters.update(states=sum(shard.states), gaussians=sum(shard.gaussians))
+        self.peaks["peak_reduce_cpu_ms"] = self.counters["reduce_cpu_ms"]
 
     @contextmanager
     def timing(self, stage: str) -> Iterator[None]:
         start = time.process_time_ns() // 10**6
         yield
         self.counters[f"{stage}_cpu_ms"] += time.process_time_ns() // 10**6 - start
+        resident = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        self.peaks["peak_memory_mib"] = resident >> (20 if sys.platform == "darwin" else 10)
 
     def to_json(self) -> bytes:
         skips, shards = ([*map(asdict, items)] for items in (self.skips, self.shards))
-        return json.dumps([self.counters, skips, shards, self.files]).encode()
+        return json.dumps([self.counters, skips, shards, self.files, self.peaks]).encode()
 
     @classmethod
     def from_json(cls, line: bytes) -> Self:
-        counters, skips, shards, files = json.loads(line)
-        return cls(
-            Counter(counters), [Skip(**s) for s in skips], [Shard(**s) for s in shards], files
-        )
+        counters, skips, shards, files, peaks = json.loads(line)
+        skips, shards = [Skip(**s) for s in skips], [Shard(**s) for s in shards]
+        return cls(Counter(counters), skips, shards, files, Counter(peaks))
 
 
 def align_chunk(chunk: Chunk, aligner: Aligner) -> tuple[list[Speech], Tally]:

@@ -70,11 +70,9 @@ def train(
     if runner == "embedded":
         tally = run_embedded(job, source, count_jobs(jobs), progress)
     else:
-        progress(runner, 0, 1)
-        tally = Tally.from_lines(_submission(job, source, runner, jobs, cluster).run())
-        progress(runner, 1, 1)
+        tally = Tally.from_lines(_submission(job, source, runner, jobs, cluster).run(progress))
     skipped = source.check_outcome(tally)
-    counters = {**tally.counters, "skips": len(skipped)}
+    counters = {**tally.counters, **tally.peaks, "skips": len(skipped)}
     manifest = Manifest(
         order=options.order,
         word_positions=options.word_positions,

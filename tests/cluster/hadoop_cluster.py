@@ -2,7 +2,7 @@
 
 As a script, it runs one command against such a cluster:
 
-    python tests/cluster/hadoop_cluster.py COMMAND...
+    python -m tests.cluster.hadoop_cluster COMMAND...
 """
 
 import ctypes
@@ -22,14 +22,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from urllib.request import ProxyHandler, build_opener
 
-from bam.storage import cache_folder
+from serving.launcher import HOST, free_ports
 
-VERSION = "3.4.2"
-POM = """<project xmlns="http://maven.apache.org/POM/4.0.0">
-<modelVersion>4.0.0</modelVersion><groupId>bam</groupId><artifactId>hadoop</artifactId>
-<version>1</version><dependencies>{}</dependencies></project>"""
-DEPENDENCY = """<dependency><groupId>org.apache.hadoop</groupId>
-<artifactId>hadoop-{}</artifactId><version>{}</version></dependency>"""
+from .installing import HADOOP, install_hadoop
+
 JVM = "--add-opens=java.base/java.lang=ALL-UNNAMED -Djava.net.preferIPv4Stack=true -XX:+UseSerialGC"
 BRIEF_JVM = f"{JVM} -XX:TieredStopAtLevel=1"
 LAUNCHER = """#!/bin/sh
@@ -37,10 +33,11 @@ case $1 in
   version) class=org.apache.hadoop.util.VersionInfo ;;
   fs) class=org.apache.hadoop.fs.FsShell ;;
   jar) class=org.apache.hadoop.util.RunJar ;;
+  job) class=org.apache.hadoop.mapred.JobClient ;;
   *) class=org.apache.hadoop.$1 ;;
 esac
 shift
-exec nice -n 15 java {options} -Xmx512m -cp '{classpath}' "$class" "$@"
+exec java {options} -Xmx512m -cp '{classpath}' "$class" "$@"
 """
 LOG4J = """log4j.rootLogger=INFO,console
 log4j.appender.console=org.apache.log4j.ConsoleAppender
@@ -48,32 +45,6 @@ log4j.appender.console.target=System.err
 log4j.appender.console.layout=org.apache.log4j.PatternLayout
 log4j.appender.console.layout.ConversionPattern=%d{yy/MM/dd HH:mm:ss} %p %c{2}: %m%n
 """
-
-
-def require(program, package):
-    """Install a program from Debian's packages if it is missing."""
-    if not shutil.which(program):
-        apt = [*(["sudo"] if os.geteuid() else []), "apt-get", "-qq"]
-        subprocess.run([*apt, "update"], check=True)
-        subprocess.run([*apt, "install", "-y", package], check=True)
-
-
-def install():
-    """The folder of Hadoop's jars. They are fetched once."""
-    require("java", "default-jre-headless")
-    jars = cache_folder() / f"hadoop-{VERSION}"
-    if not jars.exists():
-        require("mvn", "maven")
-        jars.parent.mkdir(parents=True, exist_ok=True)
-        with TemporaryDirectory(dir=jars.parent) as folder:
-            wanted = [DEPENDENCY.format(name, VERSION) for name in ("minicluster", "streaming")]
-            Path(folder, "pom.xml").write_text(POM.format("".join(wanted)))
-            goal = ["dependency:copy-dependencies", "-DoutputDirectory=jars"]
-            subprocess.run(["mvn", "-q", "-B", *goal], cwd=folder, check=True)
-            for tests in Path(folder).glob("jars/*-tests.jar"):  # They hold settings of their own.
-                tests.unlink()
-            Path(folder, "jars").rename(jars)
-    return jars
 
 
 @contextmanager
@@ -95,11 +66,6 @@ def loopback_only():
             yield
         finally:
             libc.setns(original.fileno(), new_network)
-
-
-def free_address():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return f"127.0.0.1:{probe.getsockname()[1]}"
 
 
 @contextmanager
@@ -151,16 +117,17 @@ def write_site(path, properties):
 
 def configure(home, jars):
     """Write the settings and a `hadoop` command, and return the settings."""
-    any_port, classpath = "127.0.0.1:0", f"{home}/conf:{jars}/*"
+    any_port, classpath = f"{HOST}:0", f"{home}/conf:{jars}/*"
+    addresses = (f"{HOST}:{port}" for port in free_ports(7))
     site = {
         "hadoop.tmp.dir": home / "data",
-        "fs.defaultFS": f"hdfs://{free_address()}",
+        "fs.defaultFS": f"hdfs://{next(addresses)}",
         "dfs.replication": 1,
-        "dfs.namenode.http-address": free_address(),
+        "dfs.namenode.http-address": next(addresses),
         "dfs.datanode.hostname": "localhost",
         **{f"dfs.datanode.{name}address": any_port for name in ("", "http.", "ipc.")},
         **{
-            f"yarn.resourcemanager.{name}address": free_address()
+            f"yarn.resourcemanager.{name}address": next(addresses)
             for name in ("", "scheduler.", "resource-tracker.", "admin.", "webapp.")
         },
         "yarn.nodemanager.hostname": "localhost",
@@ -179,6 +146,7 @@ def configure(home, jars):
         "mapreduce.shuffle.port": 0,
         "mapreduce.job.reduce.slowstart.completedmaps": 1,
         "mapreduce.client.completion.pollinterval": 300,
+        "mapreduce.client.progressmonitor.pollinterval": 300,
         "mapreduce.admin.map.child.java.opts": JVM,
         "mapreduce.admin.reduce.child.java.opts": JVM,
         "yarn.app.mapreduce.am.resource.mb": 1024,
@@ -193,7 +161,7 @@ def configure(home, jars):
     (home / "conf/log4j.properties").write_text(LOG4J)
     (home / "bin/hadoop").write_text(LAUNCHER.format(options=BRIEF_JVM, classpath=classpath))
     (home / "bin/hadoop").chmod(0o755)
-    shutil.copy(jars / f"hadoop-streaming-{VERSION}.jar", home)
+    shutil.copy(jars / f"hadoop-streaming-{HADOOP}.jar", home)
     return site
 
 
@@ -226,11 +194,11 @@ def hadoop_cluster(home, jars):
             for name, command in daemons.items()
         ]
         wait_until(ready, processes, home)
-        yield {"HADOOP_HOME": str(home), "BAM_WEBHDFS": hdfs}
+        yield {"HADOOP_HOME": str(home), "BAM_WEBHDFS": hdfs, "YARN_URL": yarn}
 
 
 if __name__ == "__main__":
-    installed = install()
+    installed = install_hadoop()
     with (
         TemporaryDirectory() as scratch,
         loopback_only(),

@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import boto3
 import numpy as np
@@ -22,8 +23,6 @@ from mr.options import ClusterOptions, EmrOptions
 from mr.source import Source
 from mr.training import emr_requests, train
 
-from .engine_fixtures import environment, moto_folder, s3  # noqa: F401
-
 pytestmark = pytest.mark.usefixtures("s3")
 
 CHUNK = Chunk(((Utterance("u", "s3://audio/u.wav", "speaker", "yes"),),))
@@ -35,7 +34,7 @@ CLUSTER = ClusterOptions(
 )
 
 
-def test_s3_lists_past_one_page_and_reads_ranges(s3):  # noqa: F811
+def test_s3_lists_past_one_page_and_reads_ranges(s3):
     for number in range(1005):
         s3.put_object(Bucket="speech", Key=f"many/{number}", Body=b"x")
     storage.write_bytes("s3://speech/many/inner/é #1", b"0123456789")
@@ -106,6 +105,13 @@ def test_mrjob_conf_overrides_the_defaults(tmp_path):
     assert len(requests["RunJobFlow"]["Tags"]) == 2
 
 
+def test_a_failure_does_not_end_a_cluster_that_is_not_the_jobs_own(tmp_path):
+    conf = tmp_path / "mrjob.conf"
+    conf.write_text("runners: {emr: {cluster_id: j-THEIRS}}")
+    requests = emr_requests(SOURCE, "s3://speech/dry", cluster=ClusterOptions(conf=conf))
+    assert requests["AddJobFlowSteps"][0]["ActionOnFailure"] == "CANCEL_AND_WAIT"
+
+
 def test_what_the_nodes_cannot_reach_is_refused_before_a_cluster_starts(tmp_path):
     with pytest.raises(InputError, match="Put it on S3"):
         train(SOURCE, tmp_path, runner="emr")
@@ -149,7 +155,9 @@ def test_the_cluster_ends_with_the_job(ending, monkeypatch, tmp_path):
 
 
 def test_the_bootstrap_makes_a_python_that_runs_the_job(tmp_path):
-    subprocess.run(["nice", "sh", *emr.write_bootstrap(tmp_path), tmp_path / "node"], check=True)
+    path = f"{Path(sys.executable).resolve().parent}:{os.environ['PATH']}"
+    bootstrap = ["sh", *emr.write_bootstrap(tmp_path), tmp_path / "node"]
+    subprocess.run(bootstrap, env=os.environ | {"PATH": path}, check=True)
     where = "import boto3, mr.batch_job as job; print(job.__file__)"
     found = subprocess.check_output([tmp_path / "node/bin/python", "-I", "-c", where], text=True)
     assert found.startswith(str(tmp_path / "node"))

@@ -11,6 +11,7 @@ from bam.model import model_info
 from mr import job
 from mr.options import TrainingOptions
 from mr.pool import process_map
+from mr.spec import JobSpec
 from mr.training import train
 from serving.embedded import EmbeddedStore
 
@@ -105,6 +106,14 @@ def test_options_out_of_range_are_refused(wrong):
 def test_a_killed_worker_gets_a_message():
     with pytest.raises(InputError, match="killed"), process_map(2) as run_all:
         list(run_all(os._exit, [1]))
+
+
+def test_a_node_that_lacks_the_output_folder_fails_before_it_maps(options, tmp_path):
+    settings = tmp_path / "settings.json"
+    settings.write_text(JobSpec.create(options, str(tmp_path / "driver"), 4, 1, [1] * 9).to_json())
+    task = job.TrainingJob(["--mapper", "--settings", str(settings)]).sandbox(stdin=[b"chunk\n"])
+    with pytest.raises(InputError, match="all nodes share"):
+        task.execute()
 
 
 def test_a_silent_task_tells_hadoop_that_it_is_alive(monkeypatch):

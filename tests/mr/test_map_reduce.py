@@ -12,7 +12,7 @@ from bam.mphone import PACKED, MPhone
 from bam.phones import NOISE, SILENCE, STATES, Position
 from mr import shuffle, spec
 from mr.mapper import map_speech
-from mr.partition import deal_states, labels_of
+from mr.partition import deal, labels_of, partitions_of
 from mr.records import Record
 from mr.reducer import gather_frames
 from mr.sampling import FrameCache, frame_ranks
@@ -132,9 +132,12 @@ def test_a_cache_keeps_the_smallest_ranks_and_the_true_count():
     assert cache.sample()[1].ravel().tolist() == list(range(10))
 
 
-def test_bare_states_are_dealt_evenly():
-    loads = np.random.default_rng(0).uniform(1, 10, 120)
-    partitions = np.array(deal_states(loads.tolist(), 7))
-    shares = np.bincount(partitions % 7, loads)
-    assert len(set(partitions)) == 120
-    assert shares.max() < 1.02 * shares.mean()
+def test_reducers_get_even_loads_and_the_one_with_silence_gets_nothing_else():
+    rng = np.random.default_rng(0)
+    bare = np.append(3000, rng.uniform(10, 1000, 119))
+    keys = [MPhone(state).key for state in range(120)]
+    keys += [MPhone(a, (b,), (c,)).key for a, b, c in rng.integers(0, 120, (9000, 3)).tolist()]
+    reducers = partitions_of(np.array(keys), deal(bare.tolist(), 90_000, 64), 64) % 64
+    loads = np.bincount(reducers, np.append(bare, [10] * 9000))
+    assert loads.max() == loads[reducers[0]] == 3000
+    assert loads.min() > 0.8 * loads.mean()
