@@ -9,7 +9,7 @@ import numpy as np
 
 from alignment.tree import Tree
 from bam.arrays import Doubles, Floats, Ints, Longs, offsets_of
-from bam.kernels import Workspace, accumulate, average_rows, score_frames, workspace
+from bam.kernels import NO_BLOCKS, Workspace, accumulate, average_rows, score_frames, workspace
 from bam.mixture import Mixture
 from bam.simd import kernel
 
@@ -74,15 +74,13 @@ class AcousticModel:
         order, cuts = frames_by_senone(senones, self.tree.size)
         weights = np.ones(len(order), np.float32) if weights is None else weights[order]
         picks, stats = order if picks is None else picks[order], np.zeros(self.rows.shape)
-        arrays = self.rows, self.offsets, frames, picks, weights, cuts
+        arrays = self.rows, self.offsets, frames, picks, weights, cuts, NO_BLOCKS
         return stats, _accumulate(*arrays, self._room(), stats)
 
     def log_likelihoods(self, frames: Floats, senones: Ints, picks: Longs) -> Floats:
         """Of each of `frames[picks]` in its senone. The senones must be in order."""
-        cuts, scores = (
-            senones.searchsorted(np.arange(len(self.offsets))),
-            np.empty(len(picks), "f4"),
-        )
+        cuts = senones.searchsorted(np.arange(len(self.offsets)))
+        scores = np.empty(len(picks), np.float32)
         _score(self.rows, self.offsets, frames, picks, cuts, self._room(), scores)
         return scores
 
@@ -105,13 +103,16 @@ def _accumulate(
     picks: Longs,
     weights: Floats,
     cuts: Longs,
+    blocks: Floats,
     room: Workspace,
     stats: Doubles,
 ) -> float:
     likelihood = 0.0
     for s in range(len(offsets) - 1):
         own, span = slice(offsets[s], offsets[s + 1]), slice(cuts[s], cuts[s + 1])
-        likelihood += accumulate(rows[own], frames, picks[span], weights[span], room, stats[own])
+        likelihood += accumulate(
+            rows[own], frames, picks[span], weights[span], blocks, room, stats[own]
+        )
     return likelihood
 
 

@@ -8,14 +8,13 @@ from itertools import chain
 from typing import TypeVar
 
 from alignment.acoustic_model import AcousticModel
-from alignment.adaptation.means import MeanAdapter
 from alignment.adaptation.refinement import refine
 from alignment.corpus.groups import Group
 from alignment.corpus.utterance import Utterance
 from alignment.features.extraction import Clip, batches, extract, regroup
 from alignment.first_pass import FirstPass
 from alignment.front_end import frames_of
-from alignment.language.ngram import NGramModel
+from alignment.language.models import LanguageModel
 from alignment.search.beam import Search, SearchOptions
 from alignment.search.graph import decoding_graph
 from alignment.search.lattice import Lattice
@@ -46,7 +45,7 @@ class Decoder:
     """
 
     def __init__(
-        self, first_pass: FirstPass, lm: NGramModel, options: SearchOptions = SearchOptions()
+        self, first_pass: FirstPass, lm: LanguageModel, options: SearchOptions = SearchOptions()
     ) -> None:
         self.first_pass, self.options = first_pass, options
         self.lexicon = first_pass.vocabulary.covering(lm.words)
@@ -79,7 +78,8 @@ class Decoder:
         self, heard: Sequence[Sequence[Clip]], jobs: int | None = 1
     ) -> tuple[list[Decoded], list[Skip]]:
         """Lattices for each group's normalised cepstra."""
-        (rough, full), adapter, lm_weight = self._searches, self._adapter, self.options.lm_weight
+        (rough, full), lm_weight = self._searches, self.options.lm_weight
+        adapter = self.first_pass.mean_adapter if self.first_pass.unadapted else None
 
         def guess(clip: Clip, _: AcousticModel) -> StatePath | None:
             lattice = rough.lattice(clip.frames, partial=True)
@@ -102,10 +102,6 @@ class Decoder:
         results = list(ordered_map(decode, frames_of(self.first_pass, heard, guess, jobs), jobs))
         decoded = chain.from_iterable(ordered_map(adapt, regroup(results, heard), jobs))
         return list(decoded), [one for one in results if isinstance(one, Skip)]
-
-    @cached_property
-    def _adapter(self) -> MeanAdapter | None:
-        return MeanAdapter(self.first_pass.model) if self.first_pass.unadapted else None
 
     @cached_property
     def _searches(self) -> tuple[Search, Search]:

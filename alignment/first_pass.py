@@ -11,6 +11,7 @@ import h5py
 import numpy as np
 
 from alignment.acoustic_model import AcousticModel
+from alignment.adaptation.means import MeanAdapter
 from alignment.background import Background
 from alignment.features.mfcc import Mfcc
 from alignment.language.lexicon import Lexicon
@@ -55,6 +56,16 @@ class FirstPass:
         return (
             f"{self.recipe}, {len(self.model.loops):,} senones, {len(self.model.rows):,} Gaussians"
         )
+
+    @cached_property
+    def guessing_vocabulary(self) -> Vocabulary:
+        """One that finds a pronunciation for every word, as users' names need."""
+        own = self.vocabulary
+        return Vocabulary(own.lexicon, "predict") if own.new_words == "noise" else own
+
+    @cached_property
+    def mean_adapter(self) -> MeanAdapter:
+        return MeanAdapter(self.model)
 
     @cached_property
     def digest(self) -> str:

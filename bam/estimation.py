@@ -6,7 +6,7 @@ import numpy as np
 
 from bam.arrays import Doubles, Floats, Longs
 from bam.errors import InputError
-from bam.kernels import Workspace, accumulate, workspace
+from bam.kernels import Workspace, accumulate, to_blocks, workspace
 from bam.mixture import Mixture, fill_rows
 from bam.simd import kernel
 
@@ -73,7 +73,8 @@ def run_em(start: Mixture, frames: Floats, iterations: int, smoothing: float) ->
     stats, rows = np.empty((size, 2 * dim + 1)), np.empty((size, 2 * dim + 1), np.float32)
     _iterate(
         np.ascontiguousarray(frames, np.float32), np.arange(count), np.ones(count, np.float32),
-        iterations, float(smoothing), workspace(dim, size), stats, rows, weights, means, variances,
+        to_blocks(frames), iterations, float(smoothing), workspace(dim, size), stats, rows,
+        weights, means, variances,
     )  # fmt: skip
     return Mixture(weights, means, variances)
 
@@ -115,6 +116,7 @@ def _iterate(
     frames: Floats,
     everything: Longs,
     ones: Floats,
+    blocks: Floats,
     iterations: int,
     smoothing: float,
     room: Workspace,
@@ -127,5 +129,5 @@ def _iterate(
     for _ in range(iterations):
         fill_rows(weights, means, variances, rows)
         stats[:] = 0
-        accumulate(rows, frames, everything, ones, room, stats)
+        accumulate(rows, frames, everything, ones, blocks, room, stats)
         _fill_parameters(stats, smoothing, weights, means, variances)

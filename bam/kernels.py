@@ -14,21 +14,30 @@ from bam.arrays import Doubles, Floats, Longs
 from bam.simd import (
     LANES,
     Vector,
+    above,
     aligned_zeros,
     exp,
     fma,
+    inlined,
     kernel,
     load,
     log,
+    lowest_bit,
     maximum,
     splat,
     store,
 )
 
 BLOCK = LANES
-TILE = 2 * BLOCK
+TILE = 64
+"""Frames whose posteriors are held at once: as many as a mask has bits."""
+_BATCH = 16 * TILE
 """Frames whose statistics add up in single precision, before they join the total in double."""
+_NEGLIGIBLE = 5e-5
+"""Most Gaussians are less likely than this against a frame's best, and take no share of it."""
+_SPAN = 3 * LANES
 _NEVER = -1e30
+NO_BLOCKS = np.zeros((0, 0, BLOCK), np.float32)
 
 
 def to_blocks(frames: Floats) -> Floats:
@@ -80,10 +89,12 @@ class Workspace(NamedTuple):
     """One thread's room for a tile of frames."""
 
     block: Floats  # (D, BLOCK)
-    moments: Floats  # (TILE, 2D + 1 padded to whole vectors)
-    posteriors: Floats  # (G + 3, TILE)
+    moments: Floats  # (TILE, 2D padded to whole spans)
+    shares: Floats  # (G + 3, TILE) each Gaussian's likelihood over that of the frame's best
+    scales: Floats  # (TILE,) what turns shares into posteriors
     likelihoods: Floats  # (BLOCK,)
-    sums: Floats  # (4, as moments)
+    sums: Floats  # (G, as moments)
+    masks: np.ndarray  # (G,) the frames of which each Gaussian has more than a negligible share
 
 
 _thread = threading.local()
@@ -92,10 +103,11 @@ _thread = threading.local()
 def workspace(dim: int, components: int) -> Workspace:
     """This thread's room, for mixtures of up to `components` Gaussians."""
     room = getattr(_thread, "room", None)
-    if room is None or len(room.block) != dim or len(room.posteriors) < components + 3:
-        width = -(-(2 * dim + 1) // LANES) * LANES
-        shapes = (dim, BLOCK), (TILE, width), (components + 3, TILE), (BLOCK,), (4, width)
-        room = _thread.room = Workspace(*(aligned_zeros(*shape) for shape in shapes))
+    if room is None or len(room.block) != dim or len(room.masks) < components:
+        size, width = components, -(-2 * dim // _SPAN) * _SPAN
+        shapes = (dim, BLOCK), (TILE, width), (size + 3, TILE), (TILE,), (BLOCK,), (size, width)
+        floats = [aligned_zeros(*shape) for shape in shapes]
+        room = _thread.room = Workspace._make([*floats, np.zeros(size, np.uint64)])
     return room
 
 
@@ -119,75 +131,101 @@ def score_frames(rows: Floats, frames: Floats, picks: Longs, room: Workspace, ou
 
 
 @kernel
-def _posteriors(rows: Floats, frames: Floats, picks: Longs, column: int, room: Workspace) -> float:
-    """Put γ of a block of picked frames in `room.posteriors[:, column:]`; sum their likelihoods."""
-    block, gamma = room.block, room.posteriors
-    _gather(frames, picks, block)
-    peak, total = splat(_NEVER), splat(0)
+def _share(rows: Floats, block: Floats, count: int, column: int, room: Workspace) -> float:
+    """Fill the tile from `column` on for a block of `count` frames, and sum their likelihoods."""
+    shares, peak, total = room.shares, splat(_NEVER), splat(0)
     for g in range(0, len(rows), 4):
         four = _score_four(rows, g, len(rows), block)
         for k in range(4):
-            store(gamma, (g + k) * TILE + column, four[k])
+            store(shares, (g + k) * TILE + column, four[k])
             peak = maximum(peak, four[k])
-    for at in range(column, len(rows) * TILE, TILE):
-        share = exp(load(gamma, at) - peak)
-        store(gamma, at, share)
+    present = np.uint64((1 << count) - 1)
+    for g in range(len(rows)):
+        share = exp(load(shares, g * TILE + column) - peak)
+        store(shares, g * TILE + column, share)
         total = total + share
-    scale = splat(1) / total
-    for at in range(column, len(rows) * TILE, TILE):
-        store(gamma, at, load(gamma, at) * scale)
+        mask = (above(share, splat(_NEGLIGIBLE)) & present) << np.uint64(column)
+        room.masks[g] = room.masks[g] | mask if column else mask
+    store(room.scales, column, splat(1) / total)
     store(room.likelihoods, 0, peak + log(total))
     likelihood = 0.0
-    for t in range(len(picks)):
+    for t in range(count):
         likelihood += room.likelihoods[t]
     return likelihood
 
 
-@kernel
-def _add_products(count: int, room: Workspace, stats: Doubles) -> None:
-    """`stats += posteriors[:, :count] @ moments[:count]`"""
-    gamma, moments, sums = room.posteriors, room.moments, room.sums
-    width = moments.shape[1]
-    for g in range(0, len(stats), 4):
-        for column in range(0, width, LANES):
-            a = b = c = d = splat(0)
-            for t in range(count):
-                x = load(moments, t * width + column)
-                a, b = fma(splat(gamma[g, t]), x, a), fma(splat(gamma[g + 1, t]), x, b)
-                c, d = fma(splat(gamma[g + 2, t]), x, c), fma(splat(gamma[g + 3, t]), x, d)
-            store(sums, column, a)
-            store(sums, width + column, b)
-            store(sums, 2 * width + column, c)
-            store(sums, 3 * width + column, d)
-        for k in range(min(4, len(stats) - g)):
-            total, part = stats[g + k], sums[k]
-            for i in range(len(total)):
-                total[i] += part[i]
+@inlined
+def _add_tile(room: Workspace, stats: Doubles) -> None:
+    """`sums += γ @ moments`, over the posteriors that are not negligible. Counts go to `stats`."""
+    moments, sums, width = room.moments, room.sums, room.moments.shape[1]
+    for column in range(0, width, _SPAN):
+        for g in range(len(stats)):
+            mask, to, count = room.masks[g], g * width + column, np.float32(0)
+            a, b, c = load(sums, to), load(sums, to + LANES), load(sums, to + 2 * LANES)
+            while mask:
+                t = lowest_bit(mask)
+                mask &= mask - np.uint64(1)
+                gamma, at = room.shares[g, t] * room.scales[t], np.int64(t) * width + column
+                count += gamma
+                a = fma(splat(gamma), load(moments, at), a)
+                b = fma(splat(gamma), load(moments, at + LANES), b)
+                c = fma(splat(gamma), load(moments, at + 2 * LANES), c)
+            store(sums, to, a)
+            store(sums, to + LANES, b)
+            store(sums, to + 2 * LANES, c)
+            stats[g, -1] += count * (column == 0)
 
 
 @kernel
 def accumulate(
-    rows: Floats, frames: Floats, picks: Longs, weights: Floats, room: Workspace, stats: Doubles
+    rows: Floats,
+    frames: Floats,
+    picks: Longs,
+    weights: Floats,
+    blocks: Floats,
+    room: Workspace,
+    stats: Doubles,
 ) -> float:
     """The E-step: add `Σ weight·γ·[x, x², 1]` over `frames[picks]` to `stats`.
 
-    `weights` goes with `picks`. Returns the unweighted log-likelihood of those frames.
+    `weights` goes with `picks`. `blocks` is `to_blocks(frames[picks])` if that is at hand, and
+    `NO_BLOCKS` otherwise. Returns the unweighted log-likelihood of those frames.
     """
     dim, likelihood = frames.shape[1], 0.0
     for start in range(0, len(picks), TILE):
         tile = picks[start : start + TILE]
-        for t in range(len(tile)):
-            frame, weight = frames[tile[t]], weights[start + t]
-            linear, square = room.moments[t], room.moments[t, dim:]
-            for d in range(dim):
-                linear[d] = weight * frame[d]
-            for d in range(dim):
-                square[d] = linear[d] * frame[d]
-            square[dim] = weight
         for column in range(0, len(tile), BLOCK):
-            likelihood += _posteriors(rows, frames, tile[column : column + BLOCK], column, room)
-        _add_products(len(tile), room, stats)
+            some = tile[column : column + BLOCK]
+            if not len(blocks):
+                _gather(frames, some, room.block)
+            block = blocks[(start + column) // BLOCK] if len(blocks) else room.block
+            likelihood += _share(rows, block, len(some), column, room)
+        for t in range(len(tile)):
+            room.scales[t] *= weights[start + t]
+            _fill_moments(frames, tile[t], room.moments, t)
+        _add_tile(room, stats)
+        if (start + TILE) % _BATCH == 0 or start + TILE >= len(picks):
+            for g in range(len(stats)):
+                total, part = stats[g], room.sums[g]
+                for i in range(2 * dim):
+                    total[i] += part[i]
+                part[:] = 0
     return likelihood
+
+
+@inlined
+def _fill_moments(frames: Floats, frame: int, moments: Floats, t: int) -> None:
+    """`moments[t, : 2D] = [x, x²]`. The last vector overlaps the one before it."""
+    dim, to = frames.shape[1], t * moments.shape[1]
+    if dim < LANES:
+        for d in range(dim):
+            moments[t, d], moments[t, dim + d] = frames[frame, d], frames[frame, d] ** 2
+        return
+    for start in range(0, dim, LANES):
+        d = min(start, dim - LANES)
+        x = load(frames, frame * dim + d)
+        store(moments, to + d, x)
+        store(moments, to + dim + d, x * x)
 
 
 @kernel
@@ -195,14 +233,15 @@ def average_rows(rows: Floats, frames: Floats, picks: Longs, room: Workspace, ou
     """`out[t] = Σ γ·[μ/σ², −1/(2σ²)]` for each t of `picks`: what feature transforms fit to."""
     for start in range(0, len(picks), BLOCK):
         some = picks[start : start + BLOCK]
-        _posteriors(rows, frames, some, np.int64(0), room)
-        for i in range(out.shape[1]):
-            mean = splat(0)
-            for g in range(len(rows)):
-                mean = fma(splat(rows[g, i]), load(room.posteriors, g * TILE), mean)
-            store(room.moments, i * BLOCK, mean)
-        columns = room.moments.flat
+        _gather(frames, some, room.block)
+        _share(rows, room.block, len(some), np.int64(0), room)
         for t in range(len(some)):
-            row = out[some[t]]
-            for i in range(len(row)):
-                row[i] = columns[i * BLOCK + t]
+            out[some[t]] = 0
+        for g in range(len(rows)):
+            mask, row = room.masks[g], rows[g]
+            while mask:
+                lane = lowest_bit(mask)
+                mask &= mask - np.uint64(1)
+                gamma, mean = room.shares[g, lane] * room.scales[lane], out[some[lane]]
+                for i in range(len(mean)):
+                    mean[i] += gamma * row[i]

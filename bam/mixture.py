@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from bam.arrays import Doubles, Floats
-from bam.kernels import BLOCK, accumulate, score_block, to_blocks, workspace
+from bam.kernels import BLOCK, NO_BLOCKS, accumulate, score_block, to_blocks, workspace
 from bam.simd import kernel
 
 _LOG_2PI = math.log(2 * math.pi)
@@ -53,8 +53,9 @@ class Mixture:
         """The (G, 2D + 1) sums `Σ γ·[x, x², 1]`, and the log-likelihood of all the frames."""
         rows, (count, dim) = self.rows, frames.shape
         stats, room = np.zeros(rows.shape), workspace(dim, len(rows))
+        frames = np.ascontiguousarray(frames, np.float32)
         everything, weights = np.arange(count), np.ones(count, np.float32)
-        return stats, accumulate(rows, frames, everything, weights, room, stats)
+        return stats, accumulate(rows, frames, everything, weights, NO_BLOCKS, room, stats)
 
 
 @kernel

@@ -129,6 +129,25 @@ def maximum(typing: Any, a: Any, b: Any) -> Any:
 
 
 @intrinsic
+def above(typing: Any, a: Any, b: Any) -> Any:
+    """A bit for each lane in which `a > b`."""
+
+    def emit(builder: Any, x: Any, y: Any) -> Any:
+        bits = builder.bitcast(builder.fcmp_ordered(">", x, y), ir.IntType(LANES))
+        return builder.zext(bits, ir.IntType(64))
+
+    return _instruction(types.uint64(a, b), emit)
+
+
+@intrinsic
+def lowest_bit(typing: Any, bits: Any) -> Any:
+    """The place of the lowest set bit. There must be one."""
+    return _instruction(
+        types.uint64(types.uint64), lambda builder, x: builder.cttz(x, cgutils.true_bit)
+    )
+
+
+@intrinsic
 def _times_power_of_two(typing: Any, value: Any, power: Any) -> Any:
     """`value·2^power` for a whole `power`, by adding to the exponent's bits."""
 

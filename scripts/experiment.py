@@ -159,7 +159,7 @@ class _Run:
     def train_first_pass(self) -> None:
         options = self.experiment.first_pass
         trained, skips = train_first_pass(
-            self.train, self.lexicon, options, jobs=self.jobs, progress=self.progress
+            self.train, self.lexicon, options, jobs=self.jobs, progress=self.progress, note=say
         )
         record_skips(skips, self.folder, FIRST_PASS)
         trained.save(self.folder / FIRST_PASS)

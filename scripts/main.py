@@ -24,7 +24,14 @@ VERBS = {
     "serve": "Serve a model from a cluster on this machine.",
     "publish": "Load a model into a Redis or Valkey cluster.",
     "report": "Write a run's results as one HTML page.",
+    "adapt": "Learn each user's voice.",
+    "assistant": "Serve personal speech recognition over HTTP.",
+    "arbitrate": "Choose between an embedded and a cloud recogniser.",
+    "consensus": "Merge crowd workers' labels or transcripts.",
+    "transfer": "Label a new domain from the labels of another.",
+    "topics": "Group users by what they talk about.",
 }
+ASSISTANT_EXTRA = {"fastapi", "httpx", "prometheus_client", "sklearn", "uvicorn", "websockets"}
 BAD_INPUT, FAILURE, INTERRUPTED = 2, 1, 130
 
 
@@ -53,6 +60,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except InputError as error:
         print(f"bam: {error}", file=sys.stderr)
         return BAD_INPUT
+    except ImportError as error:
+        cause = error.__cause__ or error
+        if getattr(cause, "name", None) not in ASSISTANT_EXTRA:
+            raise
+        print(f"bam: {cause}. Install bam-asr with its `assistant` extra.", file=sys.stderr)
+        return FAILURE
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return FAILURE

@@ -15,13 +15,13 @@ from alignment.features.extraction import Clip, batches, extract
 from alignment.features.projection import normalise
 from alignment.first_pass import FirstPass
 from alignment.front_end import frames_of
-from alignment.hypotheses import LIST_SIZE, hypothesis, with_confidences, word_posteriors
+from alignment.hypotheses import LIST_SIZE, hypotheses_of, with_confidences, word_posteriors
 from alignment.language.lexicon import UNKNOWN, Lexicon
 from alignment.search.forced import align_alternatives
 from alignment.search.graph import transcript_graphs
 from alignment.search.lattice import NO_WORD, Lattice
 from alignment.tree import triphones_of
-from bam.arrays import Doubles, Floats, offsets_of
+from bam.arrays import Doubles, Floats, Longs, offsets_of
 from bam.errors import InputError, Skip
 from bam.nbest import NBest
 from bam.parallel import ordered_map
@@ -107,18 +107,24 @@ class Rescorer:
 
         The lattice is scored at order 1. A model of higher order then scores those hypotheses.
         """
-        lattice, weights = decoded.lattice, self.weights
-        bam = self._score_links(lattice, decoded.frames)
+        name = decoded.utterance.id
+        return self.draw_list(name, decoded.frames, decoded.lattice, lexicon.words, size)[0]
+
+    def draw_list(
+        self, name: str, frames: Floats, lattice: Lattice, spellings: Sequence[str], size: int
+    ) -> tuple[NBest, Longs]:
+        """As `rescore_lattice`, with the links of the best."""
+        weights, bam = self.weights, self._score_links(lattice, frames)
         scores = weights.score(lattice.am, bam, lattice.lm, lattice.words != NO_WORD)
         paths = lattice.n_best(scores, size)
-        hypotheses = [hypothesis(lattice, path, lexicon) for path in paths]
         if self.store.manifest.order == 1:
             totals = np.array([bam[path].sum() for path in paths])
         else:
-            totals = self._score_paths(decoded.frames, [lattice.route(p).path for p in paths])
-        order, ranked = rank(hypotheses, totals, weights)
-        posteriors = word_posteriors(lattice, scores, paths[order[0]])
-        return with_confidences(decoded.utterance.id, ranked, weights.confidences(posteriors))
+            totals = self._score_paths(frames, [lattice.route(p).path for p in paths])
+        order, ranked = rank(hypotheses_of(lattice, paths, spellings), totals, weights)
+        best = paths[order[0]]
+        confidences = weights.confidences(word_posteriors(lattice, scores, best))
+        return with_confidences(name, ranked, confidences), best
 
     def _rescore_groups(
         self,

@@ -1,6 +1,7 @@
 """fMLLR: the affine map of a speaker's frames under which a model finds them likeliest."""
 
 from collections.abc import Sequence
+from typing import Literal
 
 import numpy as np
 
@@ -13,13 +14,16 @@ PRIOR = 1500.0
 """Holds a transform near the identity until a speaker has said enough, in frames' worth."""
 ENOUGH = 12_000
 """Neighbouring frames say much the same, so past twice this many, only every n-th is used."""
+_FIXED = 1e12
+Shape = Literal["offset", "diagonal", "full"]
+"""Which entries of `[A b]` may move: b, also the diagonal of A, or all."""
 
 
 def identity(dim: int) -> Doubles:
     return np.eye(dim, dim + 1)
 
 
-def apply(transform: Doubles, frames: Floats) -> Floats:
+def apply(transform: Doubles | Floats, frames: Floats) -> Floats:
     """`A·x + b` of (T, D) frames, for a (D, D + 1) transform `[A b]`."""
     single = transform.astype(np.float32)
     mapped = frames @ single[:, :-1].T
@@ -49,14 +53,21 @@ def fit(
     weights: Floats,
     start: Doubles | None = None,
     iterations: int = 2,
+    shape: Shape = "full",
 ) -> Doubles:
     """The transform for frames that each belong to a senone with some weight."""
-    transform = identity(model.dim) if start is None else start
+    dim = model.dim
+    transform = identity(dim) if start is None else start
+    priors = np.full((dim, dim + 1), PRIOR if shape == "full" else _FIXED)
+    priors[:, -1] = PRIOR
+    if shape == "diagonal":
+        np.fill_diagonal(priors, PRIOR)
     extended = np.column_stack((frames, np.ones(len(frames), np.float32)))
     for _ in range(iterations if len(frames) else 0):
         averages = model.average_rows(apply(transform, frames), senones) * weights[:, None]
         means, halves = np.hsplit(averages, 2)
-        quadratic = weighted_scatters(extended, -2 * halves) + PRIOR * np.eye(model.dim + 1)
-        linear = means.T @ extended + PRIOR * identity(model.dim)
+        quadratic = weighted_scatters(extended, -2 * halves)
+        np.einsum("ijj->ij", quadratic)[:] += priors
+        linear = means.T @ extended + priors * identity(dim)
         transform = maximise_rows(transform, weights.sum(), quadratic, linear)
     return transform

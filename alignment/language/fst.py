@@ -51,6 +51,10 @@ class Fst:
         table = table[np.argsort(sources, kind="stable")].view(ARC)
         return cls(start, offsets, table, finals.astype(np.float32))
 
+    def listed(self) -> tuple[Longs, np.ndarray]:
+        """The arcs as `build` takes them."""
+        return np.repeat(np.arange(len(self.finals)), np.diff(self.offsets)), self.arcs
+
     def to_openfst(self, sort: str) -> kaldifst.StdVectorFst:
         """With arcs sorted by "ilabel" or "olabel"."""
         states = len(self.finals)

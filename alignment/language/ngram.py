@@ -7,6 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from alignment.language.tags import is_class_tag
 from bam.arrays import Flags, Floats, Ints, Longs, offsets_of
 
 BEGIN, END, UNKNOWN = "<s>", "</s>", "<unk>"
@@ -91,6 +92,15 @@ class NGramModel:
         """The nodes of the 1-grams, of the 2-grams, and so on."""
         return [slice(*bounds) for bounds in pairwise(self.offsets[1:].tolist())]
 
+    def ngrams(self, length: int) -> Longs:
+        """(N, length) the words of each n-gram of this length, in the order of its level."""
+        level = self.levels[length - 1]
+        nodes, columns = np.arange(level.start, level.stop), []
+        for _ in range(length):
+            nodes, words = np.divmod(self.keys[nodes], len(self.words))
+            columns.append(words)
+        return np.column_stack(columns[::-1])
+
     def score(self, words: Sequence[str]) -> float:
         """The log-probability of a sentence and its end.
 
@@ -109,7 +119,8 @@ class NGramModel:
     def automaton(self, labels: Ints) -> Automaton:
         """The model over the caller's labels: `labels[i]` for `words[i]`, or -1 to drop that word.
 
-        The labels given to `<s>` and `</s>` are ignored.
+        The labels given to `<s>` and `</s>` are ignored. A class tag forgets the words before it,
+        so that a graph needs one copy of each class.
         """
         prefix, word = np.divmod(self.keys, len(self.words))
         ends = word == self._index.get(END, -1)
@@ -125,20 +136,24 @@ class NGramModel:
         is_state[self._start] |= self.log_backoff[self._start] != 0
         states, numbers = np.flatnonzero(is_state), np.cumsum(is_state, dtype=np.int32) - 1
         home, toll = self._fold(is_state)
+        backoff = numbers[home[self.suffix[states]]]
+        backoff_cost = toll[self.suffix[states]] - self.log_backoff[states]
+        backoff_cost[0] = np.inf
+        start = int(numbers[home[self._start]])
+        tagged = np.flatnonzero(np.array([*map(is_class_tag, self.words)])[word])
+        home[tagged], toll[tagged] = home[1 + word[tagged]], toll[1 + word[tagged]]
 
         arcs = np.flatnonzero(kept & ~ends & np.isfinite(toll))
         arcs = arcs[np.argsort(prefix[arcs] << 32 | labels[word[arcs]], kind="stable")]
-        backoff_cost = toll[self.suffix[states]] - self.log_backoff[states]
-        backoff_cost[0] = np.inf
         final_cost = np.full(len(states), np.inf, np.float32)
         final_cost[numbers[prefix[kept & ends]]] = -self.log_prob[kept & ends]
         return Automaton(
-            start=int(numbers[home[self._start]]),
+            start=start,
             source=numbers[prefix[arcs]],
             target=numbers[home[arcs]],
             label=labels[word[arcs]].astype(np.int32),
             cost=toll[arcs] - self.log_prob[arcs],
-            backoff=np.where(np.isfinite(backoff_cost), numbers[home[self.suffix[states]]], -1),
+            backoff=np.where(np.isfinite(backoff_cost), backoff, -1),
             backoff_cost=backoff_cost,
             final_cost=final_cost,
         )

@@ -16,6 +16,8 @@ from bam.arrays import Ints, Longs, offsets_of, ranges
 from bam.phones import SILENCE, Position
 
 POSITIONS = len(Position)
+BREAK = POSITIONS * SILENCE + Position.BEGIN + 1
+"""The label of a phone that takes no time, and that its neighbours see as silence."""
 
 
 def first_auxiliary(lexicon: Lexicon) -> int:
@@ -31,14 +33,23 @@ def positions_in(lengths: Longs) -> Ints:
     return positions
 
 
-def lexicon_fst(lexicon: Lexicon, words: Ints, *, for_grammar: bool) -> Fst:
-    """L for the distinct `words`. Silence may come before, between and after them."""
+def tag_labels(lexicon: Lexicon, tags: int) -> tuple[Longs, Longs]:
+    """The auxiliary labels that begin each class tag, and that mark where its words belong."""
+    first = first_auxiliary(lexicon) + 2
+    return first + np.arange(tags), first + tags + np.arange(tags)
+
+
+def lexicon_fst(lexicon: Lexicon, words: Ints, *, for_grammar: bool, tags: int = 0) -> Fst:
+    """L for the distinct `words`. Silence may come before, between and after them.
+
+    G may also have some class tags, whose ids follow the lexicon's words and the back-off symbol.
+    """
     variants = lexicon.word_offsets[words + 1] - lexicon.word_offsets[words]
     kept = ranges(lexicon.word_offsets[words], variants)
     lengths = lexicon.phone_offsets[kept + 1] - lexicon.phone_offsets[kept]
     phones = lexicon.phone_ids[ranges(lexicon.phone_offsets[kept], lengths)]
     labels = POSITIONS * phones + positions_in(lengths) + 1
-    back_off, no_pause, homophone = first_auxiliary(lexicon) + np.arange(3)
+    back_off, no_pause, homophone = first_auxiliary(lexicon) + np.array([0, 1, 2 + 2 * tags])
     if for_grammar:
         marks = _mark_homophones(labels, offsets_of(lengths))
         labels = np.insert(labels, np.cumsum(lengths)[marks >= 0], homophone + marks[marks >= 0])
@@ -57,7 +68,8 @@ def lexicon_fst(lexicon: Lexicon, words: Ints, *, for_grammar: bool) -> Fst:
     sources[firsts], targets[lasts] = before_word, np.repeat(ends[1:], variants)
     outputs[firsts], costs[firsts] = np.repeat(words + 1, variants), -lexicon.log_probs[kept]
     silence = POSITIONS * SILENCE + Position.SINGLE + 1
-    finals = np.full(before_word + 1 + len(labels) - len(kept), np.inf, np.float32)
+    states = before_word + 1 + len(labels) - len(kept)
+    finals = np.full(states + 3 * tags, np.inf, np.float32)
     finals[before_word] = 0
     parts = [
         arcs(sources, targets, labels, outputs, costs),
@@ -66,6 +78,11 @@ def lexicon_fst(lexicon: Lexicon, words: Ints, *, for_grammar: bool) -> Fst:
     ]
     if for_grammar:
         parts.append(arcs(before_word, before_word, back_off, len(lexicon.words) + 1, 0))
+    for k, (begin, fill) in enumerate(zip(*tag_labels(lexicon, tags), strict=True)):
+        # Two breaks fill C's memory, so what follows the tag is the same whatever led to it.
+        stops = [before_word, *range(states + 3 * k, states + 3 * k + 3), before_word]
+        inputs, output = [begin, BREAK, BREAK, fill], len(lexicon.words) + 2 + k
+        parts.append(arcs(stops[:-1], stops[1:], inputs, [output, 0, 0, 0], 0))
     return Fst.build(after_silence, finals, *parts)
 
 

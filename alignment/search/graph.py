@@ -6,20 +6,22 @@ the size, and serves every acoustic model over the same lexicon.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, compress
 
 import kaldifst
 import numpy as np
 
 from alignment.language.fst import Fst
 from alignment.language.lexicon import UNKNOWN, Lexicon
-from alignment.language.ngram import NGramModel
+from alignment.language.models import LanguageModel
 from alignment.language.transducers import (
+    BREAK,
     POSITIONS,
     alternatives_fst,
     first_auxiliary,
     grammar_fst,
     lexicon_fst,
+    tag_labels,
 )
 from bam.arrays import Ints, Longs
 from bam.errors import InputError
@@ -42,15 +44,18 @@ def transcript_graphs(lexicon: Lexicon, transcripts: Sequence[Ints]) -> Iterator
     spelling = _spelling(lexicon, transcripts)
     for words in transcripts:
         transcript = kaldifst.make_linear_acceptor((words + 1).tolist())
-        yield _with_context(kaldifst.compose(spelling, transcript, connect=False), [])
+        yield _spelled(spelling, transcript)
 
 
 def alternatives_graph(lexicon: Lexicon, sentences: Sequence[Ints]) -> Graph:
     """C∘L∘W for any one of `sentences`, which share what they have in common."""
     alternatives = alternatives_fst(sentences).to_openfst("ilabel")
     kaldifst.minimize(alternatives)
-    spelling = _spelling(lexicon, sentences)
-    return _with_context(kaldifst.compose(spelling, alternatives, connect=False), [])
+    return _spelled(_spelling(lexicon, sentences), alternatives)
+
+
+def _spelled(spelling: kaldifst.StdVectorFst, words: kaldifst.StdVectorFst) -> Graph:
+    return arranged(*_with_context(kaldifst.compose(spelling, words, connect=False), [])[:2])
 
 
 def _spelling(lexicon: Lexicon, sentences: Sequence[Ints]) -> kaldifst.StdVectorFst:
@@ -58,46 +63,73 @@ def _spelling(lexicon: Lexicon, sentences: Sequence[Ints]) -> kaldifst.StdVector
     return lexicon_fst(lexicon, words, for_grammar=False).to_openfst("olabel")
 
 
-def decoding_graph(lexicon: Lexicon, lm: NGramModel) -> Graph:
+def decoding_graph(lexicon: Lexicon, lm: LanguageModel) -> Graph:
     """C∘det(L∘G), over the words that are in both the lexicon and the language model."""
-    ids = lexicon.ids(lm.words)
-    automaton = lm.automaton(np.where(ids == UNKNOWN, -1, ids).astype(np.int32))
+    return arranged(*compose_grammar(lexicon, lm)[:2])
+
+
+def compose_grammar(
+    lexicon: Lexicon, lm: LanguageModel, tags: Sequence[str] = ()
+) -> tuple[Fst, Ints, Longs]:
+    """The transducer and triphones of a decoding graph, before it is `arranged`.
+
+    Also says for each arc which of `tags` is to be filled in there, or -1. Other tags are dropped.
+    """
+    ids, size = lexicon.ids(lm.words), len(lexicon.words)
+    ids[ids == UNKNOWN] = -1
+    for k, tag in enumerate(tags):
+        ids[lm.words.index(tag)] = size + 1 + k
+    automaton = lm.automaton(ids)
     if not len(automaton.label):
         raise InputError(
             "The language model has no word that the lexicon has",
             "Use a language model of the language and spelling that the first pass was trained on",
         )
-    spelling = lexicon_fst(lexicon, np.unique(automaton.label), for_grammar=True)
+    words = np.unique(np.append(automaton.label[automaton.label < size], UNKNOWN))
+    spelling = lexicon_fst(lexicon, words, for_grammar=True, tags=len(tags))
     grammar = grammar_fst(automaton, lexicon).to_openfst("ilabel")
     phrases = kaldifst.compose(spelling.to_openfst("olabel"), grammar, connect=False)
     # Determinising shares the words' beginnings, and brings each cost forward to the first phone
     # that implies it. Minimising would take twice as long again, to save a tenth of the states.
     kaldifst.determinize_star(phrases, use_log=True)
     auxiliaries = range(first_auxiliary(lexicon), spelling.arcs["input"].max() + 1)
-    return _with_context(phrases, list(auxiliaries))
+    fst, triphones, marks = _with_context(phrases, list(auxiliaries))
+    fills = np.full(len(marks), -1)
+    for k, label in enumerate(tag_labels(lexicon, len(tags))[1]):
+        fills[marks == label] = k
+    fst.arcs["output"][fst.arcs["output"] > size] = 0
+    return fst, triphones, fills
 
 
-def _with_context(phones: kaldifst.StdVectorFst, auxiliaries: list[int]) -> Graph:
+def _with_context(phones: kaldifst.StdVectorFst, auxiliaries: list[int]) -> tuple[Fst, Ints, Longs]:
+    """C∘phones, the triphone of each of its input labels, and each arc's auxiliary label or 0."""
     composed, meanings = kaldifst.compose_context(auxiliaries, 3, 1, phones)
     fst = Fst.from_openfst(composed)
-    sounds = np.array([len(meaning) == 3 for meaning in meanings])
-    triples = chain.from_iterable(meaning for meaning in meanings if len(meaning) == 3)
+    sounds = np.array([len(meaning) == 3 and meaning[1] != BREAK for meaning in meanings])
+    triples = chain.from_iterable(compress(meanings, sounds))
     labels = np.fromiter(chain((0, 0, 0), triples), np.int32).reshape(-1, 3)
     phone, position = np.divmod(labels - 1, POSITIONS)
     phone[labels == 0] = SILENCE  # what lies beyond the ends of an utterance
     triphones = np.column_stack((phone[:, 0], phone[:, 1], position[:, 1], phone[:, 2]))
-    depths = np.zeros(len(fst.finals), np.int16)
-    _arrange(fst.offsets, fst.arcs, np.cumsum(sounds) * sounds, depths)
+    inputs = fst.arcs["input"]
+    marks = np.array([-meaning[0] if len(meaning) == 1 else 0 for meaning in meanings])[inputs]
+    inputs[:] = (np.cumsum(sounds) * sounds)[inputs]
+    return fst, triphones, marks
+
+
+def arranged(fst: Fst, triphones: Ints, depths: np.ndarray | None = None) -> Graph:
+    """Sort the arcs in place, and find the depths. None is to be less than that given."""
+    depths = np.zeros(len(fst.finals), np.int16) if depths is None else depths
+    _arrange(fst.offsets, fst.arcs, depths)
     return Graph(fst, triphones, depths)
 
 
 @kernel
-def _arrange(offsets: Longs, arcs: np.ndarray, labels: Longs, depths: np.ndarray) -> None:
-    """Relabel the inputs, sort each state's arcs, and find the depths."""
+def _arrange(offsets: Longs, arcs: np.ndarray, depths: np.ndarray) -> None:
     for state in range(len(depths)):
         for i in range(offsets[state], offsets[state + 1]):
             arc = arcs[i]
-            label, output, cost, target = labels[arc.input], arc.output, arc.cost, arc.target
+            label, output, cost, target = arc.input, arc.output, arc.cost, arc.target
             j = i
             while (
                 j > offsets[state] and arcs[j - 1].input and (not label or arcs[j - 1].cost > cost)

@@ -50,6 +50,8 @@ class Lattice:
     """(L,) emissions and transitions."""
     lm: Doubles
     """(L,) words, pronunciations and pauses."""
+    arcs: Ints | None = None
+    """(L,) the graph's arc behind each link, in a lattice that comes straight from a search."""
 
     @property
     def sounds(self) -> Flags:

@@ -64,6 +64,7 @@ class Emissions(NamedTuple):
     offsets: Longs
     stay_scores: Floats
     blocks: Floats
+    first_block: int  # the number of `blocks[0]`
     scored: Ints  # (senones,) the block that a senone was last scored for
     table: Floats  # (BLOCK, senones)
     lanes: Floats  # (BLOCK,)
@@ -93,7 +94,8 @@ def bind(arcs: np.ndarray, senones: Ints, lm_weight: float, out: np.ndarray) -> 
 @kernel
 def _score(emissions: Emissions, senone: int, block: int) -> None:
     e = emissions
-    score_block(e.rows, e.offsets[senone], e.offsets[senone + 1], e.blocks[block], e.lanes)
+    frames = e.blocks[block - e.first_block]
+    score_block(e.rows, e.offsets[senone], e.offsets[senone + 1], frames, e.lanes)
     for lane in range(BLOCK):
         e.table[lane, senone] = e.lanes[lane] + e.stay_scores[senone]
     e.scored[senone] = block

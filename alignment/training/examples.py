@@ -1,7 +1,7 @@
 """The speech that a first pass is trained on, held in memory with its current alignment."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import TypeVar
 
@@ -66,15 +66,23 @@ class TrainingSet:
         self.each(lambda i: np.copyto(self.frames_of(i), self._unadapted(i)))
 
     def align(self, model: AcousticModel, *, originals: bool = False) -> None:
-        """Align every example anew, or only the originals and forget the rest."""
+        """Align the originals anew. A copy gets its original's path, or with `originals` none."""
 
         def find(i: int) -> Route | None:
-            example = self.examples[i]
-            wanted = example.original or not originals
-            return align(example.graph, model, self.frames_of(i)) if wanted else None
+            return align(self.examples[i].graph, model, self.frames_of(i))
 
-        self.routes = self.each(find)
-        self.set_paths([route.path if route else None for route in self.routes])
+        wanted = [i for i, example in enumerate(self.examples) if example.original]
+        found = dict(zip(wanted, ordered_map(find, wanted, self.jobs), strict=True))
+        self.routes = [found.get(i) for i in range(len(self.examples))]
+        paths = {self.examples[i].id: route.path for i, route in found.items() if route}
+        self.set_paths(
+            [
+                _stretched(paths[e.id], len(e.cepstra))
+                if e.id in paths and (e.original or not originals)
+                else None
+                for e in self.examples
+            ]
+        )
 
     def set_paths(self, paths: list[StatePath | None]) -> None:
         self.paths = paths
@@ -135,3 +143,14 @@ class TrainingSet:
 
     def _unadapted(self, i: int) -> Floats:
         return project(self.examples[i].cepstra, self.projection)
+
+
+def _stretched(path: StatePath, frames: int) -> StatePath | None:
+    """The same path over another number of frames, if that leaves one for each state."""
+    ends, states = path.durations.cumsum(), np.arange(1, path.durations.size + 1)
+    if frames < len(states):
+        return None
+    ends = (ends * frames + ends[-1] // 2) // ends[-1]
+    spare = np.maximum.accumulate(ends - states).clip(0, frames - len(states))
+    durations = np.diff(spare + states, prepend=0).astype(np.int32)
+    return replace(path, durations=durations.reshape(-1, STATES))

@@ -5,7 +5,7 @@ from scipy.stats import norm
 
 from bam.errors import InputError
 from bam.estimation import EstimationOptions, estimate_mixture, maximise, run_em, seeded_mixture
-from bam.kernels import accumulate, average_rows, score_frames, workspace
+from bam.kernels import NO_BLOCKS, accumulate, average_rows, score_frames, workspace
 from bam.mixture import Mixture
 
 SHAPES = [(1, 1, 1), (5, 3, 13), (33, 4, 39), (200, 7, 48), (131, 30, 64)]
@@ -39,7 +39,8 @@ def test_weighted_statistics_of_picked_frames_are_those_of_the_textbook(shape):
     random = np.random.default_rng(1)
     picks = random.integers(len(frames), size=2 * len(frames))
     weights, stats = random.random(len(picks), np.float32), np.zeros(mixture.rows.shape)
-    total = accumulate(mixture.rows, frames, picks, weights, workspace(shape[2], shape[1]), stats)
+    room = workspace(shape[2], shape[1])
+    total = accumulate(mixture.rows, frames, picks, weights, NO_BLOCKS, room, stats)
     x, scores = frames[picks], joint(mixture, frames[picks])
     expected = (softmax(scores, axis=1).T * weights) @ np.column_stack((x, x**2, np.ones(len(x))))
     np.testing.assert_allclose(stats, expected, rtol=1e-3, atol=1e-2)
