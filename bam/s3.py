@@ -20,7 +20,8 @@ _BROKEN_STREAM = (
 
 class S3:
     def __init__(self) -> None:
-        config = Config(retries={"mode": "standard", "total_max_attempts": _ATTEMPTS})
+        retries = {"mode": "standard", "total_max_attempts": _ATTEMPTS}
+        config = Config(retries=retries, max_pool_connections=32)
         with aws_errors("s3://"):
             self._client = boto3.Session().client("s3", config=config)
 

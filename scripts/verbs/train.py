@@ -1,10 +1,11 @@
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Annotated
 
 from alignment.corpus.reading import ReadOptions, read_corpus
 from alignment.first_pass import FirstPass
 from bam.errors import InputError
+from bam.estimation import EstimationOptions
 from bam.locking import exclusive
 from mr import training
 from mr.aligned import aligned_source
@@ -15,6 +16,11 @@ from mr.source import audio_source
 from ..arguments import CLUSTER, FLAT, SWITCH, Jobs, Json, Output, RunnerName
 from ..skips import record_skips
 from ..terminal import print_fields, print_json, progress_bars
+
+
+@dataclass(frozen=True)
+class _Flags(TrainingOptions):
+    estimation: Annotated[EstimationOptions, FLAT] = EstimationOptions()
 
 
 def train(
@@ -29,7 +35,7 @@ def train(
     plan: Annotated[bool, SWITCH] = False,
     dry_run: Annotated[bool, SWITCH] = False,
     json: Json = False,
-    options: Annotated[TrainingOptions, FLAT] = TrainingOptions(),
+    flags: Annotated[_Flags, FLAT] = _Flags(),
     runner: RunnerName = "embedded",
     cluster: Annotated[ClusterOptions, CLUSTER] = ClusterOptions(),
     reading: Annotated[ReadOptions, FLAT] = ReadOptions(),
@@ -48,21 +54,24 @@ def train(
     """
     if bool(aligned) == bool(corpora or logs or first_pass) or not (aligned or first_pass):
         raise InputError("The speech is not clear", "Give corpora with --first-pass, or --aligned")
+    if not plan and output is None:
+        raise InputError("The output is missing", "Name the model's folder with -o")
+    if dry_run and runner != "emr":
+        raise InputError("Only EMR has a dry run", "Give --runner emr, or use --plan")
+    if runner == "embedded" and cluster != ClusterOptions():
+        raise InputError("There are options for a cluster, but no cluster", "Give --runner too")
+    options = TrainingOptions(**vars(flags))
     if aligned:
         source = aligned_source(aligned, options)
     else:
         transcribed = [read_corpus(path, reading) for path in corpora or ()]
         unheard = read_corpus(logs, reading, transcribed=False) if logs else None
         source = audio_source(transcribed, FirstPass.load(first_pass or ""), options, unheard, lm)
-    if plan:
+    if plan or output is None:
         with progress_bars() as progress:
             planned = estimate(source, options, progress)
         print_fields(asdict(planned), json)
-    elif output is None:
-        raise InputError("The output is missing", "Name the model's folder with -o")
     elif dry_run:
-        if runner != "emr":
-            raise InputError("Only EMR has a dry run", "Give --runner emr, or use --plan")
         print_json(training.emr_requests(source, output, options, cluster))
     else:
         with exclusive(output), progress_bars() as progress:
