@@ -3,19 +3,24 @@
 import hashlib
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import Literal
 
+from alignment.corpus.audio import recording_seconds
+from alignment.corpus.utterance import Utterance
 from alignment.features.mfcc import FRAME_RATE
 from alignment.language.spelling import fold
+from alignment.praat import Tiers, format_textgrid
+from bam.errors import InputError
 from bam.storage import Location, join
 from bam.text_output import as_field, atomic_text
 
 Format = Literal["jsonl", "textgrid", "ctm"]
-_Span = tuple[float, float, str]
+_SCORE_TIER = "utterance score"
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,10 +44,19 @@ class Timing:
     phones: tuple[Interval, ...]
 
 
-def write_timings(timings: Iterable[Timing], folder: Location, format: Format) -> int:
-    """Write the timings into `folder` as they come, and return how many there were."""
-    write = {"jsonl": _write_jsonl, "ctm": _write_ctm, "textgrid": _write_textgrids}[format]
-    return write(timings, folder)
+def write_timings(
+    timings: Iterable[Timing],
+    folder: Location,
+    format: Format,
+    utterances: Iterable[Utterance] = (),
+) -> int:
+    """Write the timings into `folder` as they come, and return how many there were.
+
+    Those of `utterances` that are segments of one recording share its TextGrid.
+    """
+    if format == "textgrid":
+        return _write_textgrids(timings, folder, utterances)
+    return {"jsonl": _write_jsonl, "ctm": _write_ctm}[format](timings, folder)
 
 
 _field = lru_cache(1 << 16)(as_field)
@@ -96,53 +110,73 @@ def _ctm_lines(name: str, intervals: Iterable[Interval]) -> str:
     )
 
 
-def _write_textgrids(timings: Iterable[Timing], folder: Location) -> int:
+def _write_textgrids(
+    timings: Iterable[Timing], folder: Location, utterances: Iterable[Utterance]
+) -> int:
+    segments = {u.id: u for u in utterances if u.start or u.end is not None}
+    count = 0
     taken: set[str] = set()
-    for timing in timings:
-        stem = re.sub(r"^\.|[^\w.-]", "_", timing.id).encode()[:200].decode(errors="ignore")
+    for parts in _by_recording(timings, segments):
+        name = identity = parts[0].id
+        seconds, tiers = parts[0].seconds, _tiers(parts, segments)
+        if segment := segments.get(name):
+            name, identity = name if segment.command else Path(segment.audio).stem, segment.audio
+            seconds = recording_seconds(segment)
+        stem = re.sub(r"^\.|[^\w.-]", "_", name).encode()[:200].decode(errors="ignore")
         # Some file systems do not tell letter cases or Unicode forms apart.
-        if stem != timing.id or fold(stem) in taken:
-            stem += "+" + hashlib.sha256(timing.id.encode()).hexdigest()[:16]
+        if stem != name or fold(stem) in taken:
+            stem += "+" + hashlib.sha256(identity.encode(errors="replace")).hexdigest()[:16]
         taken.add(fold(stem))
-        with atomic_text(join(folder, f"{stem}.TextGrid")) as file:
-            file.writelines(_textgrid(timing))
-    return len(taken)
+        path = Path(location := join(folder, f"{stem}.TextGrid"))
+        if path.is_file() and f'{_SCORE_TIER}"'.encode() not in path.read_bytes():
+            raise InputError("This TextGrid is not bam's own", "Choose another output", path)
+        with atomic_text(location) as file:
+            file.writelines(format_textgrid(tiers, seconds))
+        count += len(parts)
+    return count
 
 
-def _textgrid(timing: Timing) -> Iterator[str]:
-    """The text of Praat's long format."""
-    end = timing.seconds
-    tiers = {
-        "words": _tier(timing.words, "{0.label}", end),
-        "phones": _tier(timing.phones, "{0.label}", end),
-        "word scores": _tier(timing.words, "{0.score:.3f}", end),
-        "phone scores": _tier(timing.phones, "{0.score:.3f}", end),
-        "utterance score": [(0.0, end, f"{timing.score:.3f}")],
-    }
-    yield (
-        f'File type = "ooTextFile"\nObject class = "TextGrid"\n\nxmin = 0\nxmax = {end}\n'
-        f"tiers? <exists>\nsize = {len(tiers)}\nitem []:\n"
-    )
-    for number, (name, spans) in enumerate(tiers.items(), 1):
-        yield (
-            f'    item [{number}]:\n        class = "IntervalTier"\n        name = "{name}"\n'
-            f"        xmin = 0\n        xmax = {end}\n        intervals: size = {len(spans)}\n"
-        )
-        for index, (first, last, text) in enumerate(spans, 1):
-            escaped = text.replace('"', '""')
-            yield (
-                f"        intervals [{index}]:\n            xmin = {first}\n"
-                f'            xmax = {last}\n            text = "{escaped}"\n'
+def _by_recording(
+    timings: Iterable[Timing], segments: Mapping[str, Utterance]
+) -> Iterator[list[Timing]]:
+    """Each recording's timings in order of time, as soon as no more can come."""
+    expected = Counter(segment.audio for segment in segments.values())
+    waiting: dict[str, list[Timing]] = defaultdict(list)
+
+    def in_order(parts: list[Timing]) -> list[Timing]:
+        return sorted(parts, key=lambda timing: (segments[timing.id].start, timing.id))
+
+    for timing in timings:
+        if timing.id not in segments:
+            yield [timing]
+            continue
+        waiting[audio := segments[timing.id].audio].append(timing)
+        if len(waiting[audio]) == expected[audio]:
+            yield in_order(waiting.pop(audio))
+    yield from map(in_order, waiting.values())
+
+
+def _tiers(parts: list[Timing], segments: Mapping[str, Utterance]) -> Tiers:
+    """Five tiers for each speaker, under the speaker's name if there are several."""
+    own = [segments[timing.id] for timing in parts if timing.id in segments]
+    speakers = {u.id: f"{u.speaker} - " for u in own if u.speaker != u.id}
+    several = len(set(speakers.values())) > 1
+    tiers: Tiers = defaultdict(list)
+    for timing in parts:
+        speaker = speakers.get(timing.id, "") if several else ""
+        start = segments[timing.id].start if own else 0.0
+        for name, intervals, template in (
+            ("words", timing.words, "{0.label}"),
+            ("phones", timing.phones, "{0.label}"),
+            ("word scores", timing.words, "{0.score:.3f}"),
+            ("phone scores", timing.phones, "{0.score:.3f}"),
+        ):
+            tiers[speaker + name] += (
+                (_time(start, i.start), _time(start, i.end), template.format(i)) for i in intervals
             )
+        tiers[speaker + _SCORE_TIER].append((start, start + timing.seconds, f"{timing.score:.3f}"))
+    return tiers
 
 
-def _tier(intervals: Iterable[Interval], template: str, seconds: float) -> list[_Span]:
-    """Spans that cover the recording exactly: empty in the gaps, and cut at its end."""
-    spans: list[_Span] = []
-    time = 0.0
-    for interval in intervals:
-        start = min(interval.start / FRAME_RATE, seconds)
-        end = min(interval.end / FRAME_RATE, seconds)
-        spans += (time, start, ""), (start, end, template.format(interval))
-        time = end
-    return [span for span in (*spans, (time, seconds, "")) if span[0] < span[1]]
+def _time(start: float, frame: int) -> float:
+    return round(start + frame / FRAME_RATE, 6)

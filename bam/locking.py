@@ -1,4 +1,4 @@
-"""One writer at a time in an output folder."""
+"""One writer at a time for an output."""
 
 import fcntl
 import os
@@ -23,11 +23,16 @@ def exclusive(folder: Location) -> Iterator[None]:
         problem = f"Cannot be used as a folder: {error.strerror}"
         raise InputError(problem, "Choose another output", folder) from None
     try:
-        try:
-            fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            problem = "Another run is writing to this folder"
-            raise InputError(problem, "Wait for it, or choose another output", folder) from None
+        hold(handle, folder)
         yield
     finally:
         os.close(handle)
+
+
+def hold(handle: int, output: Location) -> None:
+    """Claim an open file or folder until it is closed."""
+    try:
+        fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        problem = "Another run is writing here"
+        raise InputError(problem, "Wait for it, or choose another output", output) from None

@@ -5,6 +5,7 @@ raises `InputError`. An outage that outlasts the retries raises `ConnectionError
 fails a task instead of passing for a bad file.
 """
 
+import errno
 import io
 import os
 import shutil
@@ -12,7 +13,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, TemporaryFile
 from typing import Any, BinaryIO, Protocol
 from uuid import uuid4
 
@@ -62,19 +63,34 @@ def atomic_path(path: Location) -> Iterator[Path]:
             remote.upload(temporary, str(path))
         return
     temporary = Path(path).parent / partial_name(path)
-    try:
-        temporary.parent.mkdir(parents=True, exist_ok=True)
+    with writing(Path(path)):
         try:
             yield temporary
             temporary.replace(path)
         finally:
             temporary.unlink(missing_ok=True)
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Make a local file's folder, and explain any failure to write in the block."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        yield
     except ConnectionError:
         raise
     except OSError as error:
-        raise InputError(
-            f"Cannot be written: {error.strerror or error}", "Choose another output", path
-        ) from error
+        full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+        remedy = "Free some space and run the command again" if full else "Choose another output"
+        raise InputError(f"Cannot be written: {error.strerror or error}", remedy, path) from error
+
+
+def require_writable(path: Path) -> None:
+    """Refuse a path that `atomic_path` could not, or must not, replace by a new file."""
+    with writing(path):
+        if (path.exists() and not path.is_file()) or path.parent == Path("/dev"):
+            raise InputError("The output is a folder or a device", "Name a file", path)
+        TemporaryFile(dir=path.parent).close()
 
 
 def open_binary(location: Location) -> BinaryIO:

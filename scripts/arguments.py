@@ -7,6 +7,13 @@ from cyclopts import Parameter, validators
 
 from mr.options import Runner
 
+
+def _require_local(_: type, path: Path) -> None:
+    """`Path` would make a local folder called `s3:` of a URL."""
+    if path.parts and path.parts[0].endswith(":"):
+        raise ValueError("This output cannot be a URL. Give a path on this machine.")
+
+
 FLAT = Parameter(name="*")
 """Makes each field of an options class a flag, with that class's default and description."""
 CLUSTER = Parameter(name="*", group="Cluster")
@@ -15,7 +22,9 @@ POSITIVE = Parameter(validator=validators.Number(gte=1))
 
 Jobs = Annotated[int | None, POSITIVE, Parameter(help="Cores to use. By default all.")]
 Output = Annotated[str, Parameter(name=["--output", "-o"], help="Where to write.")]
-LocalOutput = Annotated[Path, Parameter(name=["--output", "-o"], help="Where to write.")]
+LocalOutput = Annotated[
+    Path, Parameter(name=["--output", "-o"], help="Where to write.", validator=_require_local)
+]
 CorpusPath = Annotated[
     Path,
     Parameter(

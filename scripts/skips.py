@@ -1,19 +1,21 @@
-"""`skipped.jsonl`: the utterances that were left out of the outputs in a folder, and why."""
+"""What was left out of the outputs in a folder: utterances with their reasons, and words."""
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import TypeVar
 
+from alignment.corpus.check import count_words, unknown_problem, unknown_words
 from alignment.corpus.reading import check_losses
 from alignment.corpus.utterance import Corpus
+from alignment.language.lexicon import Lexicon
 from bam.errors import InputError, Skip
 from bam.progress import Progress
 from bam.storage import Location, join, read_bytes, remove_file, write_bytes
 
 from .terminal import say
 
-NAME = "skipped.jsonl"
+NAME, UNKNOWN_NAME = "skipped.jsonl", "unknown-words.txt"
 Result = TypeVar("Result")
 
 
@@ -52,6 +54,23 @@ def record_skips(skips: Sequence[Skip], folder: Location, output: str) -> None:
         remove_file(path)
     if skips:
         say(f"{output}: skipped {len(skips):,} utterance{'s' * (len(skips) > 1)}; see {path}")
+
+
+def report_unknown(corpus: Corpus, lexicon: Lexicon) -> dict[str, int]:
+    """Say how much of the transcripts the lexicon lacks, and return those words with counts."""
+    said = count_words(corpus.texts, lexicon)
+    if unknown := unknown_words(said, lexicon):
+        say(str(unknown_problem(unknown, said.total())))
+    return unknown
+
+
+def record_unknown(unknown: Mapping[str, int], folder: Location) -> None:
+    path = join(folder, UNKNOWN_NAME)
+    if unknown:
+        write_bytes(path, "".join(f"{count} {word}\n" for word, count in unknown.items()).encode())
+        say(f"All {len(unknown):,} unknown words are in {path}")
+    else:
+        remove_file(path)
 
 
 def record_beside(skips: Sequence[Skip], file: Location) -> None:

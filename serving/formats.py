@@ -6,6 +6,7 @@ from typing import Literal
 
 from bam.nbest import NBest, read_nbest, write_nbest
 from bam.text_output import as_field, atomic_text
+from bam.textfile import read_lines
 from serving import kaldi_lists, sphinx_lists
 
 TextFormat = Literal["jsonl", "text", "trn"]
@@ -14,6 +15,8 @@ TextFormat = Literal["jsonl", "text", "trn"]
 def read_lists(path: str | Path, encoding: str = "utf-8") -> Iterator[NBest]:
     """Read Kaldi's archives, PocketSphinx's files or JSON Lines, as the name of `path` says."""
     path = Path(path)
+    if _is_json(path, encoding):  # `dev.nbest` is a likely name for our own lists too.
+        return read_nbest(path, encoding)
     if path.suffix in kaldi_lists.SUFFIXES:
         return kaldi_lists.read_kaldi_lists(path.with_suffix(""), encoding)
     if not path.is_file() and Path(f"{path}.words").is_file():
@@ -21,6 +24,11 @@ def read_lists(path: str | Path, encoding: str = "utf-8") -> Iterator[NBest]:
     if path.is_dir() or path.suffix.lower() in sphinx_lists.SUFFIXES:
         return sphinx_lists.read_sphinx_lists(path, encoding)
     return read_nbest(path, encoding)
+
+
+def _is_json(path: Path, encoding: str) -> bool:
+    lines = read_lines(path, encoding) if path.is_file() else ()
+    return next((line.lstrip() for _, line in lines if line.strip()), "").startswith('{"')
 
 
 def write_lists(lists: Iterable[NBest], path: str | Path, format: TextFormat = "jsonl") -> None:

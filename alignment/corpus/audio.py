@@ -31,6 +31,12 @@ def measure_audio(utterance: Utterance) -> Utterance:
         return replace(utterance, samples=len(_span(utterance, sound)), rate=sound.samplerate)
 
 
+def recording_seconds(utterance: Utterance) -> float:
+    """The length of the whole recording that holds the utterance."""
+    with open_recording(utterance) as sound:
+        return sound.frames / sound.samplerate
+
+
 def read_audio(utterance: Utterance, rate: int) -> Floats:
     """The utterance as one channel in [-1, 1], with `rate` samples a second."""
     with open_recording(utterance) as sound:

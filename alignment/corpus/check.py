@@ -1,7 +1,7 @@
 """Everything that is wrong with a corpus, a lexicon and a language model, found before training."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -75,12 +75,7 @@ class Findings:
 
     def _word_problems(self) -> Iterator[Problem]:
         if self.unknown_words:
-            share = sum(self.unknown_words.values()) / self.words
-            yield Problem(
-                f"{share:.1%} of the running words are not in the lexicon, and count as noise:"
-                f" {_sample(_counted(self.unknown_words))}",
-                "Add them to the lexicon, or predict their pronunciations with --g2p",
-            )
+            yield unknown_problem(self.unknown_words, self.words)
         if self.rare_phones:
             yield Problem(
                 f"Phones said fewer than {RARE_PHONE_COUNT} times:"
@@ -120,16 +115,9 @@ def check_corpus(
     checked = Corpus.of([*examined, *corpus.skipped])
     usable = checked.utterances
 
-    said = Counter(word for u in usable for word in lexicon.encode(u.text or "")[0])
+    said = count_words(checked.texts, lexicon)
     ids = lexicon.ids(said)
     word_counts = np.bincount(ids, list(said.values()), len(lexicon.words)).astype(np.int64)
-    unknown = Counter(
-        {
-            word: count
-            for (word, count), number in zip(said.items(), ids, strict=True)
-            if number == UNKNOWN
-        }
-    )
     lacking, unmodelled = _compare(lexicon, lm_words, word_counts)
     return Findings(
         utterances=len(usable),
@@ -139,10 +127,28 @@ def check_corpus(
         model_rate=rate,
         skipped=checked.skipped,
         words=said.total(),
-        unknown_words=dict(unknown.most_common()),
+        unknown_words=unknown_words(said, lexicon),
         rare_phones=_rare_phones(lexicon, word_counts) if said else {},
         missing_from_lexicon=lacking,
         missing_from_lm=unmodelled,
+    )
+
+
+def count_words(texts: Iterable[str], lexicon: Lexicon) -> Counter[str]:
+    return Counter(word for text in texts for word in lexicon.encode(text)[0])
+
+
+def unknown_words(said: Counter[str], lexicon: Lexicon) -> dict[str, int]:
+    """The counts of the words that the lexicon lacks, the commonest first."""
+    ids = dict(zip(said, lexicon.ids(said).tolist(), strict=True))
+    return {word: count for word, count in said.most_common() if ids[word] == UNKNOWN}
+
+
+def unknown_problem(unknown: dict[str, int], running_words: int) -> Problem:
+    return Problem(
+        f"{sum(unknown.values()) / running_words:.1%} of the running words are not in the lexicon,"
+        f" and count as noise: {_sample(_counted(unknown))}",
+        "Add them to the lexicon, or predict their pronunciations with --g2p",
     )
 
 

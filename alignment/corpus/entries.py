@@ -11,9 +11,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from alignment.corpus.recordings import is_url
 from alignment.corpus.utterance import Utterance
 from bam.errors import InputError, Skip
+from bam.storage import is_remote
 from bam.textfile import read_lines
 
 AUDIO_SUFFIXES = (".wav", ".flac", ".sph", ".nist", ".aiff", ".aif", ".ogg", ".opus", ".mp3")
@@ -96,7 +96,7 @@ def short_ids(stems: Sequence[str]) -> list[str]:
 
 def locate(audio: str, folders: Sequence[Path]) -> str:
     """A URL as it is, or a path from the first of the absolute `folders` that has the file."""
-    if is_url(audio) or audio.startswith("/"):
+    if is_remote(audio) or audio.startswith("/"):
         return audio
     spellings = (os.path.expanduser(audio), audio.replace("\\", "/"))
     candidates = (os.path.join(folder, spelling) for folder in folders for spelling in spellings)

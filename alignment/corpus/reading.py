@@ -11,18 +11,19 @@ from alignment.corpus.entries import AUDIO_SUFFIXES, Entry, ReadOptions
 from alignment.corpus.folders import read_audio_file, read_folder
 from alignment.corpus.json_lines import read_json_lines
 from alignment.corpus.kaldi import read_kaldi
-from alignment.corpus.recordings import is_url
 from alignment.corpus.sphinx import read_sphinx
 from alignment.corpus.utterance import Corpus, Utterance
 from bam.errors import InputError, Skip
 from bam.parallel import ordered_map
+from bam.storage import is_remote
 
-__all__ = ["ReadOptions", "check_losses", "group_skips", "read_corpus"]
+__all__ = ["ReadOptions", "check_losses", "group_skips", "is_corpus", "read_corpus"]
 
 _LAYOUTS = (
     "Give a Kaldi data directory, a Sphinx .fileids file, a LibriSpeech tree,"
     " a folder of audio with .lab, .txt or .TextGrid files, a .jsonl file, or one audio file"
 )
+_JSON_NAMES = tuple(f".{kind}{gz}" for kind in ("jsonl", "ndjson", "json") for gz in ("", ".gz"))
 _FETCH_THREADS = 4
 _PARTICULARS = re.compile(r"^.*?: (?=[A-Z])|\d+")
 """The place that a reason begins with, and the numbers in it."""
@@ -49,10 +50,15 @@ def read_corpus(
     if not measure:
         return Corpus.of(items)
     # Threads pay only where there is a network or a command to wait for.
-    waits = any(isinstance(u, Utterance) and (u.command or is_url(u.audio)) for u in items)
+    waits = any(isinstance(u, Utterance) and (u.command or is_remote(u.audio)) for u in items)
     return Corpus.of(
         ordered_map(_measured, items, _FETCH_THREADS) if waits else map(_measured, items)
     )
+
+
+def is_corpus(path: Path) -> bool:
+    """Whether `path` is a folder or a manifest, and so not plain text."""
+    return path.is_dir() or path.name.lower().endswith((".fileids", *_JSON_NAMES))
 
 
 def group_skips(skipped: Iterable[Skip]) -> list[list[Skip]]:
@@ -89,7 +95,7 @@ def _read_layout(path: Path, options: ReadOptions, needs_audio: bool) -> Iterabl
         return read_folder(path, options)
     if name.endswith(".fileids"):
         return read_sphinx(path, options)
-    if name.removesuffix(".gz").endswith((".jsonl", ".ndjson", ".json")):
+    if name.endswith(_JSON_NAMES):
         return read_json_lines(path, options, needs_audio)
     if name.endswith(AUDIO_SUFFIXES):
         return read_audio_file(path, options)

@@ -13,7 +13,7 @@ import soundfile
 
 from alignment.corpus.utterance import Utterance
 from bam.errors import InputError
-from bam.storage import open_binary
+from bam.storage import is_remote, open_binary
 
 _HEADER_BYTES = 1024
 _STREAMED = 0x7FFF0000
@@ -29,10 +29,6 @@ class _SequentialFile(soundfile.SoundFile):
     def seekable(self) -> bool:
         """Otherwise soundfile seeks after each read, and an MP3 decoder loses its state."""
         return False
-
-
-def is_url(location: str) -> bool:
-    return "://" in location
 
 
 def truncated(utterance: Utterance) -> InputError:
@@ -56,7 +52,7 @@ def open_recording(utterance: Utterance) -> Iterator[soundfile.SoundFile]:
             source: BinaryIO | bytes = file
             if header.startswith(b"RIFF") and _EMPTY_DATA in header:
                 source = BytesIO(file.read().replace(_EMPTY_DATA, b"data\xff\xff\xff\xff", 1))
-            elif not utterance.command and not is_url(location):
+            elif not utterance.command and not is_remote(location):
                 source = os.fsencode(location)  # By name, libsndfile reads without the GIL.
             sound = stack.enter_context(_SequentialFile(source))
             if _ends_early(sound, header):

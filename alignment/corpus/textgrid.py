@@ -1,5 +1,6 @@
 """Segments from Praat's TextGrids: a tier for each speaker, an interval for each utterance."""
 
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,7 +11,14 @@ from alignment.corpus.entries import Entry, Line, ReadOptions, parse_segment
 from alignment.corpus.utterance import Utterance
 from bam.textfile import read_lines
 
-_NOT_SPEAKERS = frozenset({"notes", "comments", "words", "phones"})
+_NOT_SPEAKERS = frozenset(
+    {"notes", "comments", "words", "phones", "word scores", "phone scores", "utterance score"}
+)
+_TIER_COUNT = re.compile(r"<exists>\s+(?:size ?= ?)?(\d+)")
+_ENTRY_COUNT = re.compile(
+    r'^[ \t]*(?:(?:intervals|points): ?size ?= ?|"(?:Interval|Text)Tier"\n.*\n.*\n.*\n)(\d+)', re.M
+)
+"""In the long form, and in the short."""
 
 
 def read_textgrid(path: Path, recording: Utterance, options: ReadOptions) -> list[Entry]:
@@ -18,11 +26,15 @@ def read_textgrid(path: Path, recording: Utterance, options: ReadOptions) -> lis
     place = Line("", path)
     text = "".join(f"{line}\n" for _, line in read_lines(path, options.encoding))
     try:
+        tiers = parseTextgridStr(text, includeEmptyIntervals=True)["tiers"]
+        if _is_cut_short(text, [len(tier["entries"]) for tier in tiers]):
+            raise place.error("The TextGrid is truncated", "Copy or save it again")
         labelled = [
             (*parse_segment(start, end, place), str(tier["name"]), str(label))
-            for tier in parseTextgridStr(text)["tiers"]
+            for tier in tiers
             if tier["class"] == "IntervalTier" and _is_speaker(tier["name"])
             for start, end, label in tier["entries"]
+            if label
         ]
     except (PraatioException, ValueError, LookupError, AttributeError, TypeError, RecursionError):
         raise place.error(
@@ -43,6 +55,12 @@ def read_textgrid(path: Path, recording: Utterance, options: ReadOptions) -> lis
         )
         for number, (start, end, tier, label) in enumerate(labelled, 1)
     ] or [Entry(recording, place)]
+
+
+def _is_cut_short(text: str, counts: list[int]) -> bool:
+    """praatio reads what is there, without a look at the numbers that the file declares."""
+    tiers, declared = _TIER_COUNT.search(text), [*map(int, _ENTRY_COUNT.findall(text))]
+    return bool(tiers and 0 < len(declared) < int(tiers[1])) or sum(counts) < sum(declared)
 
 
 def _is_speaker(tier: str) -> bool:

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from itertools import dropwhile
 from os import PathLike
 
 from alignment.language.spelling import SILENCE_MARKS, VARIANT_MARK, fold, is_tag
@@ -15,7 +16,10 @@ Row = tuple[int, tuple[str, ...]]
 MAX_WORD_PHONES = 1000
 
 _NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]\d+)?", re.ASCII)
+_NO_NUMBERS = frozenset({"nan", "NaN", "inf", "-inf", "Inf", "NA", "N/A", "#N/A", "null", "None"})
+"""What programs and spreadsheets write for a number that they lack."""
 _CSV = re.compile('[,;]|^".+"$')
+_HEADING_ROWS = 3
 _SILENCE_COLUMNS = 3
 """The Montreal Forced Aligner follows a probability with this many numbers about pauses."""
 
@@ -24,14 +28,16 @@ def read_pronunciations(
     path: str | PathLike[str], encoding: str
 ) -> dict[str, dict[Pronunciation, float]]:
     """Each word's pronunciations, with their probabilities."""
-    rows = _read_rows(path, encoding)
+    rows, phrases = _read_rows(path, encoding)
     _refuse_csv(rows, path)
+    rows = _without_headings(rows)
+    _refuse_phrases(rows, phrases, path)
     weighted = _has_probabilities({fields[1] for _, fields in rows if len(fields) > 1})
     entries: dict[str, dict[Pronunciation, float]] = {}
     for number, fields in rows:
         word, phones, probability = fields[0], fields[1:], 1.0
-        if weighted and phones and _NUMBER.fullmatch(phones[0]):
-            probability = float(phones[0].replace(",", "."))
+        if weighted and phones and (phones[0] in _NO_NUMBERS or _NUMBER.fullmatch(phones[0])):
+            probability = 0.0 if phones[0] in _NO_NUMBERS else float(phones[0].replace(",", "."))
             if not 1e-30 < probability < 1e30:
                 problem = f"{word!r} has the probability {phones[0]}"
                 raise InputError(problem, "Give it one above 0 and at most 1", path, number)
@@ -57,9 +63,9 @@ def read_pronunciations(
     return entries
 
 
-def _read_rows(path: str | PathLike[str], encoding: str) -> list[Row]:
-    """The fields of each line, without comments."""
-    rows, hashed = [], []
+def _read_rows(path: str | PathLike[str], encoding: str) -> tuple[list[Row], set[int]]:
+    """The fields of each line without comments, and the lines with a space before a first tab."""
+    rows, hashed, phrases = [], [], set()
     for number, line in read_lines(path, encoding):
         fields = line.split()
         if not line.isascii():
@@ -68,6 +74,8 @@ def _read_rows(path: str | PathLike[str], encoding: str) -> list[Row]:
             del fields[fields.index("#") :]
         if not fields:
             continue
+        if "\t" in line and " " in line.strip().partition("\t")[0].rstrip():
+            phrases.add(number)
         if fields[0][0] == "#":
             hashed.append((number, tuple(fields)))
         elif not fields[0].startswith(";;"):
@@ -84,7 +92,31 @@ def _read_rows(path: str | PathLike[str], encoding: str) -> list[Row]:
                 or all(field in phones or _NUMBER.fullmatch(field) for field in fields[1:])
             )
         ]
-    return rows
+    return rows, phrases
+
+
+def _without_headings(rows: list[Row]) -> list[Row]:
+    """Drop a title or column names: first rows of long words, none a phone further down."""
+    below = {field for _, fields in rows[_HEADING_ROWS:] for field in fields[1:]}
+    longest = max((len(field) for field in below if not _NUMBER.fullmatch(field)), default=1000)
+
+    def is_heading(row: Row) -> bool:
+        word, *rest = row[1]
+        new = [field for field in rest if field not in below and fold(word) not in fold(field)]
+        return 2 * len(new) > len(rest) and max(map(len, new)) > longest + 1 and not is_tag(word)
+
+    return [*dropwhile(is_heading, rows[:_HEADING_ROWS]), *rows[_HEADING_ROWS:]]
+
+
+def _refuse_phrases(rows: list[Row], phrases: set[int], path: str | PathLike[str]) -> None:
+    """`new york<TAB>N UW …` would pass for the word `new`, with `york` as its first phone."""
+    if not phrases or 2 * len(phrases) > len(rows):
+        return
+    phones = {field for number, fields in rows if number not in phrases for field in fields[1:]}
+    for number, (word, *rest) in rows:
+        if number in phrases and rest and not (rest[0] in phones or _NUMBER.fullmatch(rest[0])):
+            problem = f"The entry for {word[:80]!r} {rest[0][:80]!r} is of several words"
+            raise InputError(problem, "Give each word an entry of its own", path, number)
 
 
 def _refuse_csv(rows: list[Row], path: str | PathLike[str]) -> None:
@@ -96,7 +128,7 @@ def _refuse_csv(rows: list[Row], path: str | PathLike[str]) -> None:
 
 def _has_probabilities(second_fields: set[str]) -> bool:
     """Whole numbers are phones, unless every line has `1` or some line has a fraction."""
-    return second_fields == {"1"} or any(map(_is_fraction, second_fields))
+    return second_fields - _NO_NUMBERS == {"1"} or any(map(_is_fraction, second_fields))
 
 
 def _is_fraction(field: str) -> bool:

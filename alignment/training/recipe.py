@@ -8,6 +8,7 @@ import numpy as np
 from alignment.acoustic_model import AcousticModel
 from alignment.background import learn_background
 from alignment.corpus.audio import model_rate
+from alignment.corpus.check import count_words, unknown_problem, unknown_words
 from alignment.corpus.groups import speaker_groups
 from alignment.corpus.reading import check_losses
 from alignment.corpus.utterance import Corpus
@@ -31,7 +32,7 @@ from alignment.training.stages import (
     rotate,
     train_monophones,
 )
-from bam.errors import Skip
+from bam.errors import InputError, Skip
 from bam.progress import Progress, silent
 
 MONO_HOURS, TRI_HOURS = 0.4, 1.5
@@ -54,6 +55,10 @@ def train_first_pass(
     check_losses(corpus.skipped, len(corpus.skipped) + len(corpus.utterances))
     progress("First pass", 0, 1 + len(options.stages))
     vocabulary = choose_vocabulary(corpus.texts, lexicon, g2p=options.g2p)
+    said = count_words(corpus.texts, vocabulary.lexicon)
+    if 2 * sum((unknown := unknown_words(said, vocabulary.lexicon)).values()) > said.total():
+        problem = unknown_problem(unknown, said.total()).description
+        raise InputError(problem, "Give this language's lexicon, or none to spell the words")
     mfcc = Mfcc(model_rate(corpus.utterances))
     groups = sample_groups(speaker_groups(corpus.utterances), options.max_hours)
     examples, unread = make_examples(groups, vocabulary.lexicon, mfcc, options.perturb, jobs)

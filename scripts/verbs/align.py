@@ -11,7 +11,7 @@ from mr.recognition import align_corpus
 from mr.source import audio_source
 
 from ..arguments import CLUSTER, FLAT, CorpusPath, FirstPassPath, Jobs, Output, RunnerName
-from ..skips import record_skips, sift
+from ..skips import record_skips, record_unknown, report_unknown, sift
 from ..terminal import progress_bars, say
 
 
@@ -30,7 +30,7 @@ def align(
     """Find the times of words and phones, with a score for each.
 
     Args:
-        format: JSON Lines, a Praat TextGrid for each utterance, CTM, or the features and
+        format: JSON Lines, a Praat TextGrid for each recording, CTM, or the features and
             state alignments that `bam train --aligned` takes.
     """
     model, speech = FirstPass.load(first_pass), read_corpus(corpus, reading)
@@ -43,7 +43,13 @@ def align(
             )
         else:
             timings = align_corpus(speech, model, runner=runner, jobs=jobs, cluster=cluster)
-            write_timings(sift(timings, speech, skips, "Aligning", progress), output, format)
-    record_skips(skips, output, "alignments")
+            write_timings(
+                sift(timings, speech, skips, "Aligning", progress),
+                output,
+                format,
+                speech.utterances,
+            )
+        record_skips(skips, output, "alignments")
+        record_unknown(report_unknown(speech, model.vocabulary.covering(speech.texts)), output)
     aligned = len(speech.utterances) + len(speech.skipped) - len(skips)
     say(f"Aligned {aligned:,} utterances into {output}")

@@ -31,8 +31,11 @@ def check(
     words = choose_vocabulary(speech.texts, given).covering(lm_words or ())
     with progress_bars() as progress:
         findings = check_corpus(speech, words, lm_words, jobs=jobs, progress=progress)
+    # The lists may be long, so the summary comes last, where it stays on the screen.
+    for word, count in findings.unknown_words.items():
+        print(f"Unknown word: {word} ({count:,})")
+    for skip in findings.skipped:
+        print(f"Skipped {skip.id}: {skip.reason}")
     print(findings.summary)
     print("\n".join(map(str, findings.problems)) or "No problems found.")
-    for skip in findings.skipped:
-        print(f"{skip.id}: {skip.reason}")
     check_losses(findings.skipped, findings.utterances + len(findings.skipped))

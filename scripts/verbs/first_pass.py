@@ -6,7 +6,8 @@ from alignment.training.options import FirstPassOptions
 from alignment.training.recipe import train_first_pass
 
 from ..arguments import FLAT, CorpusPath, Jobs, LexiconPath, Output
-from ..skips import record_beside
+from ..outputs import check_output
+from ..skips import record_beside, report_unknown
 from ..terminal import progress_bars, say
 
 
@@ -21,6 +22,7 @@ def first_pass(
     jobs: Jobs = None,
 ) -> None:
     """Train a recogniser from audio and transcripts."""
+    check_output(output, corpus, lexicon)
     words = read_lexicon(lexicon, reading.encoding) if lexicon else None
     with progress_bars() as progress:
         speech = read_corpus(corpus, reading)
@@ -28,5 +30,6 @@ def first_pass(
             speech, words, options, jobs=jobs, progress=progress, note=say
         )
     trained.save(output)
+    report_unknown(speech, trained.lexicon)
     record_beside(skips, output)
     say(f"Wrote {output}: {trained.summary}")

@@ -10,6 +10,7 @@ from serving.rescorer import Rescorer
 from serving.transcription import best_timings
 
 from ..arguments import FLAT, CorpusPath, Jobs, Lists, LocalOutput, Model, WeightsPath
+from ..outputs import check_output
 from ..skips import record_beside, sift
 from ..terminal import progress_bars, say
 
@@ -32,6 +33,7 @@ def rescore(
     Args:
         format: Whole lists, or the best hypothesis as Kaldi text, sclite's trn or CTM.
     """
+    check_output(output, lists, corpus, weights)
     rescorer = Rescorer(model, Weights.load(weights) if weights else Weights(), scoring)
     speech = read_corpus(corpus, reading, transcribed=False)
     given = list(read_lists(lists, reading.encoding))

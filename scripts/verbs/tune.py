@@ -8,6 +8,7 @@ from serving.rescorer import Rescorer
 from serving.tuning import tune as choose_weights
 
 from ..arguments import FLAT, CorpusPath, Jobs, Lists, LocalOutput, Model
+from ..outputs import check_output
 from ..skips import record_beside
 from ..terminal import progress_bars, say
 
@@ -24,6 +25,7 @@ def tune(
     jobs: Jobs = None,
 ) -> None:
     """Choose the rescoring weights that give the fewest errors on a development set."""
+    check_output(output, lists, corpus)
     rescorer, speech = Rescorer(model, options=scoring), read_corpus(corpus, reading)
     given = list(read_lists(lists, reading.encoding))
     with (

@@ -231,6 +231,10 @@ def test_textgrid_tiers_are_speakers_and_intervals_are_segments(tmp_path, form):
         ("talk-0002", "bo", "hi", 0.75, 1.25),
         ("talk-0003", "ann", 'say "bye"', 2, 1),
     ]
+    lines = path.read_text().splitlines(keepends=True)
+    for kept in range(len(lines)):
+        write(path, "".join(lines[:kept]))
+        assert not read_corpus(tmp_path).utterances
     write(path, "File type = nonsense")
     assert "TextGrid is malformed" in read_corpus(tmp_path).skipped[0].reason
 

@@ -50,6 +50,8 @@ def test_the_arrays_hold_the_pronunciations_by_word(read):
         CLEAN.replace("a EY", "a(2) EY"),
         ";;; a comment\n# another\n#and another\n#####\n" + CLEAN.replace("SH", "SH # a sign"),
         CLEAN + CLEAN,
+        "word\tpronunciation\n" + CLEAN,
+        "My lexicon, second edition\n\nWord Probability Phones\n" + CLEAN,
         "\ufeff" + CLEAN.replace(" ", "\t").replace("\n", " \r\n\r\n").rstrip(),
         CLEAN.replace(" ", "\xa0"),
         "\n".join(reversed(CLEAN.splitlines())),
@@ -97,6 +99,8 @@ def test_any_spelling_is_a_word(read, word):
         ("b # B", "no phones"),
         ("b 0.0 B", "probability"),
         ("b -1.5 B", "probability"),
+        ("b NaN B\nc 1 S", "probability NaN"),
+        ("d c\tD IY\nb\tB IY\nc 0.5\tS IY\nd\tD", "several words"),
         ("b" + " B" * 1001, "more than 1,000"),
         ("b,B IY\nc,S IY\nd,D IY", "comma"),
         ('"b" "B IY"\n"c" "S IY"\n"d" "D IY"', "quoted"),
@@ -106,6 +110,16 @@ def test_any_spelling_is_a_word(read, word):
 def test_a_bad_entry_is_refused_by_line(read, line, message):
     with pytest.raises(InputError, match=rf"lexicon.txt:2: .*{message}"):
         read(f"# first\n{line}\n")
+
+
+def test_a_first_entry_with_phones_of_its_own_is_no_heading(read):
+    for first in (
+        "[laughter] LAUGHTER_SOUND",
+        "backwards BACKWARDS_1",
+        "backwards BACKWARDS",
+        "oy OY",
+    ):
+        assert first.split()[0] in read(f"{first}\n{CLEAN}").words
 
 
 def test_an_empty_lexicon_is_refused(read):
