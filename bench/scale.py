@@ -8,6 +8,7 @@ frames, so it brings no new contexts. WORK needs 1.5 GB for every 8.5 hours.
 
 import argparse
 import resource
+import zlib
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -31,20 +32,21 @@ NOISE = 0.3  # frames have a variance near one
 
 
 def perturbed(source, copies, work):
+    """Copies that an earlier run has left in `work` are used again."""
+    noise = NOISE * np.random.default_rng(0).standard_normal((1 << 16, source.dim), np.float32)
     chunks = []
     for copy in range(copies):
-        folder, rng = work / f"copy-{copy}", np.random.default_rng(copy)
+        folder = work / f"copy-{copy}"
         for chunk in source.chunks[len(list(folder.glob("speech-*"))) :]:
-            speech = [
-                one._replace(
-                    id=f"{one.id}-{copy}",
-                    frames=one.frames + NOISE * rng.standard_normal(one.frames.shape, np.float32),
-                )
-                for one in read_speech(chunk.saved)
-            ]
-            write_speech(folder, speech)
+            write_speech(folder, [noisy(one, copy, noise) for one in read_speech(chunk.saved)])
         chunks += [Chunk(saved=str(path)) for path in sorted(folder.glob("speech-*"))]
     return replace(source, chunks=chunks, expected=[copies * count for count in source.expected])
+
+
+def noisy(speech, copy, noise):
+    name = f"{speech.id}-{copy}"
+    rows = (zlib.crc32(name.encode()) + np.arange(len(speech.frames))) % len(noise)
+    return speech._replace(id=name, frames=speech.frames + noise[rows])
 
 
 def loads(model, source, options):
