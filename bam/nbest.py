@@ -64,6 +64,8 @@ def read_nbest(path: str | Path, encoding: str = "utf-8") -> Iterator[NBest]:
             problem = f"The id {nbest.id!r} is on line {first} too"
             raise InputError(problem, "Keep one list an utterance", path, number)
         yield nbest
+    if not first_lines:
+        raise InputError("The file has no lists", "Check the program that wrote it", path)
 
 
 def write_nbest(lists: Iterable[NBest], path: str | Path) -> None:

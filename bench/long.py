@@ -15,6 +15,7 @@ from pathlib import Path
 
 import numpy as np
 import soundfile
+from scipy.spatial import KDTree
 
 from alignment.corpus.audio import read_audio
 from alignment.corpus.reading import read_corpus
@@ -50,14 +51,10 @@ def measure(*arguments):
 
 
 def word_edges(folder, starts):
+    """(words, 2) the times of each aligned word in the recording."""
     timings = map(json.loads, (folder / "alignments.jsonl").read_text().splitlines())
-    return np.array(
-        [
-            (starts[timing["id"]] + word["start"], starts[timing["id"]] + word["end"])
-            for timing in sorted(timings, key=lambda timing: timing["id"])
-            for word in timing["words"]
-        ]
-    )
+    words = ((starts[t["id"]], word) for t in timings for word in t["words"])
+    return np.array([(start + word["start"], start + word["end"]) for start, word in words])
 
 
 def main():
@@ -92,8 +89,8 @@ def main():
             print(f"| {pair[0][0]} | {' | '.join(cells)} |", flush=True)
         apart = word_edges(folder / "sentences", starts)
         joined = word_edges(folder / "recording", {"long": 0})
-        if apart.shape == joined.shape:
-            print(f"{np.mean(abs(apart - joined) <= 0.05):.1%} of word edges agree within 50 ms")
+        distances, _ = KDTree(joined).query(apart, p=np.inf)
+        print(f"{np.mean(distances <= 0.05):.1%} of the words have both edges within 50 ms")
 
 
 if __name__ == "__main__":

@@ -12,11 +12,13 @@ from bam.textfile import read_lines
 Pronunciation = tuple[str, ...]
 Row = tuple[int, tuple[str, ...]]
 """A line's number and its fields."""
+Tabbed = dict[int, list[list[str]]]
+"""By line number, the fields between the tabs of each line that has a space before its last tab."""
 
 MAX_WORD_PHONES = 1000
 
 _NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]\d+)?", re.ASCII)
-_NO_NUMBERS = frozenset({"nan", "NaN", "inf", "-inf", "Inf", "NA", "N/A", "#N/A", "null", "None"})
+_NO_NUMBER = re.compile(r"-?(nan|inf)|#?n/a|null|none|#[A-Z].*[!?]", re.IGNORECASE)
 """What programs and spreadsheets write for a number that they lack."""
 _CSV = re.compile('[,;]|^".+"$')
 _HEADING_ROWS = 3
@@ -28,16 +30,17 @@ def read_pronunciations(
     path: str | PathLike[str], encoding: str
 ) -> dict[str, dict[Pronunciation, float]]:
     """Each word's pronunciations, with their probabilities."""
-    rows, phrases = _read_rows(path, encoding)
+    rows, tabbed = _read_rows(path, encoding)
     _refuse_csv(rows, path)
     rows = _without_headings(rows)
-    _refuse_phrases(rows, phrases, path)
+    _refuse_columns(rows, tabbed, path)
     weighted = _has_probabilities({fields[1] for _, fields in rows if len(fields) > 1})
     entries: dict[str, dict[Pronunciation, float]] = {}
     for number, fields in rows:
         word, phones, probability = fields[0], fields[1:], 1.0
-        if weighted and phones and (phones[0] in _NO_NUMBERS or _NUMBER.fullmatch(phones[0])):
-            probability = 0.0 if phones[0] in _NO_NUMBERS else float(phones[0].replace(",", "."))
+        first = phones[0] if weighted and phones else ""
+        if first and ((numeric := _NUMBER.fullmatch(first)) or _NO_NUMBER.fullmatch(first)):
+            probability = float(first.replace(",", ".")) if numeric else 0.0
             if not 1e-30 < probability < 1e30:
                 problem = f"{word!r} has the probability {phones[0]}"
                 raise InputError(problem, "Give it one above 0 and at most 1", path, number)
@@ -63,9 +66,9 @@ def read_pronunciations(
     return entries
 
 
-def _read_rows(path: str | PathLike[str], encoding: str) -> tuple[list[Row], set[int]]:
-    """The fields of each line without comments, and the lines with a space before a first tab."""
-    rows, hashed, phrases = [], [], set()
+def _read_rows(path: str | PathLike[str], encoding: str) -> tuple[list[Row], Tabbed]:
+    """The fields of each line, without comments."""
+    rows, hashed, tabbed = [], [], {}
     for number, line in read_lines(path, encoding):
         fields = line.split()
         if not line.isascii():
@@ -74,8 +77,10 @@ def _read_rows(path: str | PathLike[str], encoding: str) -> tuple[list[Row], set
             del fields[fields.index("#") :]
         if not fields:
             continue
-        if "\t" in line and " " in line.strip().partition("\t")[0].rstrip():
-            phrases.add(number)
+        if " " in line.partition("#")[0].strip().rpartition("\t")[0].strip():
+            cells = [unicodedata.normalize("NFC", cell).split() for cell in line.split("\t")]
+            if any(len(cell) > 1 for cell in cells[:-1]):
+                tabbed[number] = cells
         if fields[0][0] == "#":
             hashed.append((number, tuple(fields)))
         elif not fields[0].startswith(";;"):
@@ -92,7 +97,7 @@ def _read_rows(path: str | PathLike[str], encoding: str) -> tuple[list[Row], set
                 or all(field in phones or _NUMBER.fullmatch(field) for field in fields[1:])
             )
         ]
-    return rows, phrases
+    return rows, tabbed
 
 
 def _without_headings(rows: list[Row]) -> list[Row]:
@@ -103,20 +108,28 @@ def _without_headings(rows: list[Row]) -> list[Row]:
     def is_heading(row: Row) -> bool:
         word, *rest = row[1]
         new = [field for field in rest if field not in below and fold(word) not in fold(field)]
-        return 2 * len(new) > len(rest) and max(map(len, new)) > longest + 1 and not is_tag(word)
+        long = [field for field in new if len(field) > longest + 1 and field[0].isalpha()]
+        return (
+            bool(long) and 2 * len(new) > len(rest) and not (is_tag(word) or _is_fraction(rest[0]))
+        )
 
     return [*dropwhile(is_heading, rows[:_HEADING_ROWS]), *rows[_HEADING_ROWS:]]
 
 
-def _refuse_phrases(rows: list[Row], phrases: set[int], path: str | PathLike[str]) -> None:
-    """`new york<TAB>N UW …` would pass for the word `new`, with `york` as its first phone."""
-    if not phrases or 2 * len(phrases) > len(rows):
+def _refuse_columns(rows: list[Row], tabbed: Tabbed, path: str | PathLike[str]) -> None:
+    """`york` in `new york<TAB>N UW …` would pass for a phone, and so would a column of remarks."""
+    if not tabbed:
         return
-    phones = {field for number, fields in rows if number not in phrases for field in fields[1:]}
-    for number, (word, *rest) in rows:
-        if number in phrases and rest and not (rest[0] in phones or _NUMBER.fullmatch(rest[0])):
-            problem = f"The entry for {word[:80]!r} {rest[0][:80]!r} is of several words"
-            raise InputError(problem, "Give each word an entry of its own", path, number)
+    phones: set[str] = set()
+    if 2 * len(tabbed) < len(rows):
+        phones.update(*(fields[1:] for number, fields in rows if number not in tabbed))
+    for cells in tabbed.values():
+        phones.update(next((cell for cell in cells[1:] if len(cell) > 1), ()))
+    for number, fields in rows:
+        for field in fields[1:] if number in tabbed else ():
+            if phones and field not in phones and not _NUMBER.fullmatch(field):
+                problem = f"{field[:80]!r} stands outside the column of phones"
+                raise InputError(problem, "Write one word, a tab, and its phones", path, number)
 
 
 def _refuse_csv(rows: list[Row], path: str | PathLike[str]) -> None:
@@ -128,7 +141,8 @@ def _refuse_csv(rows: list[Row], path: str | PathLike[str]) -> None:
 
 def _has_probabilities(second_fields: set[str]) -> bool:
     """Whole numbers are phones, unless every line has `1` or some line has a fraction."""
-    return second_fields - _NO_NUMBERS == {"1"} or any(map(_is_fraction, second_fields))
+    given = {field for field in second_fields if not _NO_NUMBER.fullmatch(field)}
+    return given == {"1"} or any(map(_is_fraction, given))
 
 
 def _is_fraction(field: str) -> bool:

@@ -54,6 +54,11 @@ def test_windows_files_read_the_same(tmp_path):
     assert load(tmp_path, f"\ufeff{line(GUESS)}\r\n \r\n") == load(tmp_path, line(GUESS))
 
 
+def test_an_empty_file_is_refused(tmp_path):
+    with pytest.raises(InputError, match="no lists"):
+        load(tmp_path, "\n")
+
+
 BAD_LINES = {
     "not JSON": line(GUESS)[:-3],
     "not JSON .*recursion": "[" * 100_000,
