@@ -28,9 +28,9 @@ class Weights:
     """Added for each word."""
     total_weight: float = 1.0
     """For a recogniser that gives one score: that score times this stands in for `lm`."""
-    confidence_slope: float = 1.0
+    confidence_slope: float = 0.65
     """`logit(confidence) = slope·logit(posterior) + offset`"""
-    confidence_offset: float = 0.0
+    confidence_offset: float = -0.5
 
     def __post_init__(self) -> None:
         values = asdict(self).values()

@@ -1,7 +1,7 @@
 """Word errors between sequences of words that are already normalised."""
 
 from collections.abc import Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from operator import add
 
 import kaldialign
@@ -9,6 +9,7 @@ import numpy as np
 
 from bam.arrays import Flags, Ints, offsets_of
 
+RESAMPLINGS = 2000
 _GAP = " "
 """Stands opposite an inserted or deleted word. No word is spelled so."""
 
@@ -23,7 +24,7 @@ class WordErrors:
     insertions: int = 0
 
     def __add__(self, other: "WordErrors") -> "WordErrors":
-        return WordErrors(*map(add, astuple(self), astuple(other)))
+        return WordErrors(*map(add, vars(self).values(), vars(other).values()))
 
     @property
     def errors(self) -> int:
@@ -66,3 +67,15 @@ def list_errors(reference: Sequence[str], hypotheses: Sequence[Sequence[str]]) -
         np.minimum(row[1:], diagonal, out=row[1:])
         np.minimum.accumulate(row, out=row)
     return (row[offsets[1:] - 1] - floor + lengths - 1).astype(np.int32)
+
+
+def bootstrap(errors: np.ndarray, words: np.ndarray) -> tuple[float, float]:
+    """A 95% interval for `100·Σ errors / Σ words`, by drawing the utterances anew.
+
+    Utterances with the same counts are drawn as one kind, so a large corpus costs no more.
+    """
+    kinds, counts = np.unique(np.column_stack((errors, words)), axis=0, return_counts=True)
+    draws = np.random.default_rng(0).multinomial(len(words), counts / len(words), RESAMPLINGS)
+    totals = draws @ kinds
+    low, high = np.percentile(100 * totals[:, 0] / np.maximum(totals[:, 1], 1), [2.5, 97.5])
+    return float(low), float(high)

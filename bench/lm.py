@@ -9,17 +9,12 @@ from pathlib import Path
 import numpy as np
 
 from alignment.language.arpa import read_arpa
-from alignment.language.kneser_ney import read_sentences
+from alignment.language.sentences import SentenceReader
 
 HELD_OUT = 100  # one sentence in so many
-OURS = """
-from alignment.language.arpa import write_arpa
-from alignment.language.kneser_ney import KneserNeyOptions, estimate, read_sentences
-write_arpa(estimate(read_sentences(["plain.txt"]), KneserNeyOptions()), "lm.arpa")
-"""
 # Both sides estimate modified Kneser-Ney, and neither prunes.
 TOOLS = {
-    "bam": [sys.executable, "-c", OURS],
+    "bam": [sys.executable, "-m", "bam_cli", "lm", "plain.txt", "-o", "lm.arpa"],
     "IRSTLM": ["irstlm", "tlm", "-tr=marked.txt", "-n=3", "-lm=ikn", "-ps=no", "-o=lm.arpa"],
 }
 
@@ -32,7 +27,7 @@ def cpu_seconds(command, folder):
 
 
 def main():
-    train = list(read_sentences([Path(os.environ["BAM_DATA"], "librispeech/novels.txt.gz")]))
+    train = list(SentenceReader().read([Path(os.environ["BAM_DATA"], "librispeech/novels.txt.gz")]))
     held_out = train[::HELD_OUT]
     del train[::HELD_OUT]
     # Toolkits price unknown words differently, so sentences with one are left out.

@@ -22,14 +22,15 @@ from alignment.language.vocabulary import choose_vocabulary
 from alignment.search.beam import Beams
 from alignment.training.options import FirstPassOptions
 from alignment.training.recipe import train_first_pass
+from bam.arrays import Longs
 from bam.errors import Skip
+from bam.hits import count_hits
 from bam.locking import exclusive
 from bam.model import MANIFEST
 from bam.nbest import NBest, read_nbest, write_nbest
 from bam.progress import Progress, silent
 from bam.storage import write_bytes
 from bam.weights import Weights
-from mr.options import TrainingOptions
 from mr.training import train_model
 from serving.evaluation import evaluate
 from serving.rescorer import Rescorer
@@ -38,12 +39,11 @@ from serving.tuning import tune_on_lattices
 from .arguments import FLAT, POSITIVE
 from .holdout import hold_out, without
 from .ledger import Ledger, content_digest
+from .report import save_details, write_report
+from .run_folder import DETAILS, FIRST_PASS, FIRST_WEIGHTS, LISTS, MODEL, OWN_LM, RESULTS, WEIGHTS
 from .skips import record_skips, sift
 from .terminal import say
-
-FIRST_PASS, MODEL, OWN_LM = "first-pass.h5", "model", "training-text.arpa"
-FIRST_WEIGHTS, WEIGHTS = "first-pass-weights.json", "weights.json"
-RESULTS = "results.json"
+from .training_flags import TrainingFlags, plain
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,7 +65,7 @@ class Experiment:
     nbest: Annotated[int, POSITIVE] = LIST_SIZE
     """Hypotheses in each list."""
     first_pass: Annotated[FirstPassOptions, FLAT] = FirstPassOptions()
-    training: Annotated[TrainingOptions, FLAT] = TrainingOptions()
+    training: Annotated[TrainingFlags, FLAT] = TrainingFlags()
     beams: Annotated[Beams, FLAT] = Beams()
     reading: Annotated[ReadOptions, FLAT] = ReadOptions()
 
@@ -77,6 +77,8 @@ class Results:
     first_pass_wer: float
     rescored_wer: float
     oracle_wer: float
+    change_interval: tuple[float, float]
+    """A 95% bootstrap interval for the rescored WER less the first pass's."""
     seconds: dict[str, float]
 
 
@@ -102,17 +104,13 @@ def run_experiment(
             "train", (first_pass, sources, e.training), [f"{MODEL}/{MANIFEST}"], run.train_model
         )
         weights = ledger.stage("tune", (decoding, model), [WEIGHTS], run.tune_model)
-        outputs = ["test.nbest.jsonl", "test.rescored.jsonl"]
-        ledger.stage(
-            "decode-test",
-            (decoding, calibration, model, weights, run.test.stamp),
-            outputs,
-            run.decode_test,
-        )
+        testing = decoding, calibration, model, weights, run.test.stamp, run.references.texts
+        ledger.stage("decode-test", testing, [*LISTS, DETAILS], run.decode_test)
 
-        references = read_corpus(e.test, e.reading, measure=False)
-        before, after = (evaluate(references, read_nbest(folder / name)) for name in outputs)
-        results = Results(before.best.rate, after.best.rate, before.oracle.rate, ledger.seconds)
+        before, after = (evaluate(run.references, read_nbest(folder / name)) for name in LISTS)
+        rates = before.best.rate, after.best.rate, before.oracle.rate
+        results = Results(*rates, after.interval(before), ledger.seconds)
+        write_report(folder)
         write_bytes(folder / RESULTS, json.dumps(asdict(results), indent=2).encode() + b"\n")
     return results
 
@@ -128,6 +126,7 @@ class _Run:
         self.lexicon = read_lexicon(e.lexicon, e.reading.encoding) if e.lexicon else None
         self.lm = read_arpa(e.lm, e.reading.encoding) if e.lm else None
         self.train, self.test = read_corpus(e.train, e.reading), read_corpus(e.test, e.reading)
+        self.references = read_corpus(e.test, e.reading, measure=False)
         self.transcribed = merge(
             [self.train, *([read_corpus(e.extra, e.reading)] if e.extra else [])]
         )
@@ -176,7 +175,8 @@ class _Run:
         )
 
     def train_model(self) -> None:
-        options, calibrated = self.experiment.training, Weights.load(self.folder / FIRST_WEIGHTS)
+        options = plain(self.experiment.training)
+        calibrated = Weights.load(self.folder / FIRST_WEIGHTS)
         if self.logs:
             # The mappers have the default calibration, so the threshold is put in its terms.
             threshold = Weights().confidences(
@@ -207,18 +207,24 @@ class _Run:
         rescorer = Rescorer(self.folder / MODEL, Weights.load(self.folder / WEIGHTS))
         lexicon, skips = self._decoder.lexicon, list[Skip]()
 
-        def finish(decoded: Decoded) -> tuple[NBest, NBest]:
-            plain = best_list(decoded.utterance.id, decoded.lattice, lexicon, weights, e.nbest)
-            return plain, rescorer.rescore_lattice(decoded, lexicon, e.nbest)
+        def finish(decoded: Decoded) -> tuple[NBest, NBest, Longs]:
+            name, lattice = decoded.utterance.id, decoded.lattice
+            rescored, best = rescorer.draw_list(
+                name, decoded.frames, lattice, lexicon.words, e.nbest
+            )
+            hits = count_hits(rescorer.store, [lattice.route(best).path])
+            return best_list(name, lattice, lexicon, weights, e.nbest), rescored, hits
 
         groups = speaker_groups(self.test.utterances)
         results = self._decoder.with_options(e.beams.under(weights)).map_groups(
             finish, groups, self.jobs
         )
-        pairs = list(sift(results, self.test, skips, "Decoding the test set", self.progress))
-        record_skips(skips, self.folder, "test.nbest.jsonl")
-        write_nbest((plain for plain, _ in pairs), self.folder / "test.nbest.jsonl")
-        write_nbest((rescored for _, rescored in pairs), self.folder / "test.rescored.jsonl")
+        finished = sift(results, self.test, skips, "Decoding the test set", self.progress)
+        *lists, hits = zip(*finished, strict=True)
+        record_skips(skips, self.folder, LISTS[0])
+        for name, own in zip(LISTS, lists, strict=True):
+            write_nbest(own, self.folder / name)
+        save_details(self.folder, self.references, np.sum(hits, axis=0))
 
     @property
     def _lm_path(self) -> Path:

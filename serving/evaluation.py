@@ -3,11 +3,13 @@
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 
+import numpy as np
+
 from alignment.corpus.utterance import Corpus
 from alignment.language.spelling import fold, split_words
 from bam.errors import InputError
 from bam.nbest import NBest
-from bam.wer import WordErrors, list_errors, word_errors
+from bam.wer import WordErrors, bootstrap, list_errors, word_errors
 
 
 @dataclass(frozen=True)
@@ -19,20 +21,31 @@ class Evaluation:
     utterances: int
     missing: int
     """Utterances without a list. All their words count as deleted."""
+    each: dict[str, WordErrors]
+    """`best`, by utterance."""
 
-    def to_json(self) -> dict[str, float]:
+    def interval(self, baseline: "Evaluation | None" = None) -> tuple[float, float]:
+        """A 95% interval for the WER, or for its difference from a baseline on the same corpus."""
+        errors = np.array([own.errors for own in self.each.values()])
+        if baseline:
+            errors -= [baseline.each[name].errors for name in self.each]
+        return bootstrap(errors, np.array([own.words for own in self.each.values()]))
+
+    def to_json(self, baseline: "Evaluation | None" = None) -> dict[str, float]:
         """The rates in percent, and the counts behind them."""
-        return {
-            "wer": self.best.rate,
-            "oracle_wer": self.oracle.rate,
-            **asdict(self.best),
-            "utterances": self.utterances,
-            "missing": self.missing,
-        }
+        fields = {"wer": self.best.rate}
+        fields["wer_low"], fields["wer_high"] = self.interval()
+        if baseline:
+            fields["difference"] = self.best.rate - baseline.best.rate
+            fields["difference_low"], fields["difference_high"] = self.interval(baseline)
+        counts = {"utterances": self.utterances, "missing": self.missing}
+        return fields | {"oracle_wer": self.oracle.rate} | asdict(self.best) | counts
 
 
 def scored_words(text: str) -> list[str]:
     """The words of `text` in the form in which they are compared."""
+    if text.isascii() and text.replace(" ", "").isalnum():
+        return text.lower().split()
     return [fold(word) for word in split_words(text)]
 
 
@@ -44,18 +57,18 @@ def evaluate(corpus: Corpus, lists: Iterable[NBest]) -> Evaluation:
     pending = {u.id: scored_words(u.text) for u in corpus.utterances if u.text is not None}
     if not any(pending.values()):
         raise InputError("The corpus has no transcripts", "Score against a transcribed corpus")
-    utterances = len(pending)
     ids = {u.id for u in corpus.utterances} | {skip.id for skip in corpus.skipped}
-    best = oracle = WordErrors()
+    best, oracle = dict.fromkeys(pending, WordErrors()), WordErrors()
     for nbest in lists:
         if nbest.id not in ids:
             problem = f"There is a list for {nbest.id!r}, but the corpus has no such utterance"
             raise InputError(problem, "Give the corpus that the lists were decoded from")
         if (reference := pending.pop(nbest.id, None)) is not None:
             hypotheses = [scored_words(h.text) for h in nbest.hypotheses] or [[]]
-            best += word_errors(reference, hypotheses[0])
-            oracle += word_errors(
-                reference, hypotheses[list_errors(reference, hypotheses).argmin()]
-            )
-    lost = sum((word_errors(reference, []) for reference in pending.values()), WordErrors())
-    return Evaluation(best + lost, oracle + lost, utterances, len(pending))
+            best[nbest.id] = word_errors(reference, hypotheses[0])
+            place = list_errors(reference, hypotheses).argmin() if len(hypotheses) > 1 else 0
+            oracle += word_errors(reference, hypotheses[place]) if place else best[nbest.id]
+    for name, reference in pending.items():
+        best[name] = word_errors(reference, [])
+        oracle += best[name]
+    return Evaluation(sum(best.values(), WordErrors()), oracle, len(best), len(pending), best)

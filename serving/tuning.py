@@ -23,34 +23,45 @@ _PRIOR_ERRORS = 0.05
 """What one squared step of the grid away from the defaults must save, in word errors."""
 
 
+class Contest:
+    """Lists whose errors are known, so that any weights can be tried on them quickly."""
+
+    def __init__(self, corpus: Corpus, lists: Iterable[NBest]) -> None:
+        pairs = _with_references(corpus, lists)
+        self.evidence = Evidence.of([h for nbest, _ in pairs for h in nbest.hypotheses])
+        self.words = sum(len(truth) for _, truth in pairs)
+        self._sizes = np.array([len(nbest.hypotheses) for nbest, _ in pairs])
+        self.starts = np.cumsum(self._sizes) - self._sizes
+        self._errors = np.concatenate(
+            [list_errors(truth, [scored_words(h.text) for h in n.hypotheses]) for n, truth in pairs]
+        )
+
+    def errors(self, weights: Weights) -> int:
+        scores = self.evidence.scores(weights)
+        tops = np.repeat(np.maximum.reduceat(scores, self.starts), self._sizes)
+        winners = np.flatnonzero(scores == tops)
+        return int(self._errors[winners[winners.searchsorted(self.starts)]].sum())
+
+    def rate(self, weights: Weights) -> float:
+        """The WER, in percent."""
+        return 100 * self.errors(weights) / self.words
+
+
 def tune(corpus: Corpus, lists: Iterable[NBest]) -> tuple[Weights, float]:
     """The weights of fewest word errors on these lists, and the WER under them, in percent.
 
     The errors are smoothed over a grid of weights, so that a lucky point does not win.
     """
-    pairs = _with_references(corpus, lists)
-    evidence = Evidence.of([h for nbest, _ in pairs for h in nbest.hypotheses])
-    errors = np.concatenate(
-        [list_errors(truth, [scored_words(h.text) for h in one.hypotheses]) for one, truth in pairs]
-    )
-    sizes = np.array([len(nbest.hypotheses) for nbest, _ in pairs])
-    starts = np.cumsum(sizes) - sizes
-
-    def count_errors(weights: Weights) -> int:
-        scores = evidence.scores(weights)
-        winners = np.flatnonzero(scores == np.repeat(np.maximum.reduceat(scores, starts), sizes))
-        return int(errors[winners[winners.searchsorted(starts)]].sum())
-
-    axes = _axes(evidence, starts)
+    contest = Contest(corpus, lists)
+    axes = _axes(contest.evidence, contest.starts)
     grid = [Weights(**dict(zip(axes, point, strict=True))) for point in product(*axes.values())]
-    counts = np.reshape([count_errors(w) for w in grid], [len(axis) for axis in axes.values()])
+    counts = np.reshape([contest.errors(w) for w in grid], [len(axis) for axis in axes.values()])
     costs = gaussian_filter(counts.astype(float), sigma=1, mode="nearest")
     for place, (name, axis) in zip(np.indices(counts.shape), axes.items(), strict=True):
-        costs += (
-            _PRIOR_ERRORS * (place - np.abs(np.array(axis) - getattr(Weights, name)).argmin()) ** 2
-        )
-    best = int(costs.argmin())
-    return grid[best], 100 * int(counts.flat[best]) / sum(len(truth) for _, truth in pairs)
+        default = np.abs(np.array(axis) - getattr(Weights, name)).argmin()
+        costs += _PRIOR_ERRORS * (place - default) ** 2
+    best = grid[costs.argmin()]
+    return best, contest.rate(best)
 
 
 def tune_on_lattices(

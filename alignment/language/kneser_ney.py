@@ -1,19 +1,16 @@
 """N-gram models from text, by interpolated modified Kneser-Ney (Chen and Goodman, 1998)."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import chain, count
-from pathlib import Path
 
 import numpy as np
 
-from alignment.language.lexicon import Lexicon
 from alignment.language.ngram import BEGIN, END, UNKNOWN, NGramModel
-from alignment.language.spelling import fold, split_words
+from alignment.language.spelling import fold
 from bam.arrays import Doubles, Ints, Longs, offsets_of
 from bam.errors import InputError
-from bam.textfile import read_lines
 
 _BEGIN, _END, _UNKNOWN = range(3)
 """The markers' places in the vocabulary."""
@@ -26,7 +23,7 @@ class KneserNeyOptions:
     order: int = 3
     """The length of the longest n-grams, from 1 to 5."""
     vocabulary_size: int | None = None
-    """Keep only this many of the commonest words, and count the others as <unk>."""
+    """Keep only this many of the commonest words, and count the others as `<unk>`."""
     min_counts: tuple[int, ...] = (1,)
     """How often a 2-gram, a 3-gram and so on must occur to be kept. The last holds for the rest."""
 
@@ -37,15 +34,6 @@ class KneserNeyOptions:
             raise InputError(f"The vocabulary size is {self.vocabulary_size}", "Give 1 or more")
         if not self.min_counts or list(self.min_counts) != sorted(self.min_counts):
             raise InputError("The minimum counts fall or are missing", "Give them in rising order")
-
-
-def read_sentences(
-    paths: Iterable[str | Path], encoding: str = "utf-8", lexicon: Lexicon | None = None
-) -> Iterator[list[str]]:
-    """The words of each line that has any. A lexicon tells which punctuation belongs to words."""
-    split = (lambda line: lexicon.encode(line)[0]) if lexicon else split_words
-    for path in paths:
-        yield from filter(None, (split(line) for _, line in read_lines(path, encoding)))
 
 
 def estimate(sentences: Iterable[Sequence[str]], options: KneserNeyOptions) -> NGramModel:

@@ -7,7 +7,7 @@ from alignment.corpus.utterance import merge
 from alignment.decoding import Decoder
 from alignment.first_pass import FirstPass
 from alignment.hypotheses import LIST_SIZE
-from alignment.language.arpa import read_arpa
+from alignment.language.models import read_language_model
 from alignment.search.beam import Beams
 from bam.errors import InputError, Skip
 from bam.weights import Weights
@@ -18,6 +18,7 @@ from serving.rescorer import Rescorer
 from serving.transcription import transcribe
 
 from ..arguments import CLUSTER, FLAT, POSITIVE, Jobs, Output, RunnerName, WeightsPath
+from ..outputs import check_output
 from ..skips import record_beside, sift
 from ..terminal import progress_bars, say
 
@@ -43,12 +44,14 @@ def decode(
 
     Args:
         audio: Corpora, or audio files.
-        lm: An ARPA language model.
+        lm: An ARPA language model, or a `.grammar` file.
         first_pass: A file that `bam first-pass` wrote. By default the model's own.
         model: Rescore the lattices with this BAM: a folder, or redis://HOST:PORT/NAME.
         format: N-best lists, or the best text as Kaldi or sclite has it.
         nbest: Hypotheses in each list.
     """
+    if output:
+        check_output(output, *audio, lm, first_pass, weights)
     chosen = Weights.load(weights) if weights else Weights()
     rescorer = Rescorer(model, chosen) if model else None
     recogniser = FirstPass.load(first_pass) if first_pass else rescorer and rescorer.first_pass
@@ -56,11 +59,8 @@ def decode(
         raise InputError("There is nothing to recognise with", "Give --first-pass or --model")
     speech = merge(read_corpus(path, reading, transcribed=False) for path in audio)
     skips: list[Skip] = []
-    search, size, grammar = (
-        beams.under(chosen),
-        nbest if output else 1,
-        read_arpa(lm, reading.encoding),
-    )
+    search, size = beams.under(chosen), nbest if output and format == "jsonl" else 1
+    grammar = read_language_model(lm, reading.encoding)
     if runner == "embedded":
         decoder, groups = Decoder(recogniser, grammar, search), speaker_groups(speech.utterances)
         results = transcribe(decoder, groups, rescorer or chosen, size, jobs)

@@ -17,9 +17,10 @@ def print_results(results: Results, title: str) -> None:
     print_table("Time", ("Stage", "Seconds"), times)
     before, after = results.first_pass_wer, results.rescored_wer
     change = f"{after / before - 1:+.1%}" if before else ""
+    interval = "{:+.2f} to {:+.2f}".format(*results.change_interval)
     rows = [
-        ("First pass", f"{before:.2f}", ""),
-        ("Rescored with the BAM", f"{after:.2f}", change),
-        ("Oracle of the lists", f"{results.oracle_wer:.2f}", ""),
+        ("First pass", f"{before:.2f}"),
+        ("Rescored with the BAM", f"{after:.2f}", change, interval),
+        ("Oracle of the lists", f"{results.oracle_wer:.2f}"),
     ]
-    print_table(title, ("System", "WER, %", "Change"), rows)
+    print_table(title, ("System", "WER, %", "Change", "95% interval, points"), rows)

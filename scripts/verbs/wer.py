@@ -1,3 +1,4 @@
+from pathlib import Path
 from typing import Annotated
 
 from alignment.corpus.reading import ReadOptions, read_corpus
@@ -13,9 +14,17 @@ def wer(
     lists: Lists,
     /,
     *,
+    baseline: Path | None = None,
     json: Json = False,
     reading: Annotated[ReadOptions, FLAT] = ReadOptions(),
 ) -> None:
-    """Count the word errors of each list's first hypothesis, and of its best (the oracle)."""
+    """Count the word errors of each list's first hypothesis, and of its best (the oracle).
+
+    Rates are in percent. Each `_low` and `_high` pair is a 95% bootstrap interval.
+
+    Args:
+        baseline: Other lists of the same utterances, to give the difference from.
+    """
     references = read_corpus(corpus, reading, measure=False)
-    print_fields(evaluate(references, read_lists(lists, reading.encoding)).to_json(), json)
+    other = evaluate(references, read_lists(baseline, reading.encoding)) if baseline else None
+    print_fields(evaluate(references, read_lists(lists, reading.encoding)).to_json(other), json)

@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 from alignment.language.arpa import read_arpa, write_arpa
-from alignment.language.kneser_ney import KneserNeyOptions, estimate, read_sentences
+from alignment.language.kneser_ney import KneserNeyOptions, estimate
+from alignment.language.sentences import SentenceReader
 from bam.errors import InputError
 
 
@@ -94,7 +95,7 @@ def test_every_history_sums_to_one(text, options):
 def test_spellings_of_a_word_are_merged_before_the_vocabulary_is_cut(tmp_path):
     path = tmp_path / "text.txt"
     path.write_text("Don’t go, go!\n\n<s> don't <UNK> stop </s>\ndon't\n", encoding="utf-8")
-    model = estimate(read_sentences([path]), KneserNeyOptions(vocabulary_size=2))
+    model = estimate(SentenceReader().read([path]), KneserNeyOptions(vocabulary_size=2))
     assert model.words == ("<s>", "</s>", "<unk>", "don't", "go")
     assert model.score(["don't", "stop"]) == model.score(["don't", "<unk>"])
 

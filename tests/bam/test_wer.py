@@ -1,9 +1,10 @@
 import random
 
 import kaldialign
+import numpy as np
 import pytest
 
-from bam.wer import WordErrors, correct_words, list_errors, word_errors
+from bam.wer import WordErrors, bootstrap, correct_words, list_errors, word_errors
 
 
 def test_errors_are_told_apart_and_add_up():
@@ -32,3 +33,12 @@ def test_list_errors_equal_kaldis_edit_distances(seed):
     expected = [sum(a != b for a, b in aligned) for aligned in pairs]
     assert list_errors(reference, hypotheses).tolist() == expected
     assert [word_errors(reference, words).errors for words in hypotheses] == expected
+
+
+def test_the_bootstrap_agrees_with_drawing_utterances_one_by_one():
+    rng = np.random.default_rng(1)
+    words = rng.integers(1, 30, 300)
+    errors = rng.binomial(words, 0.2)
+    draws = rng.integers(300, size=(4000, 300))
+    rates = 100 * errors[draws].sum(axis=1) / words[draws].sum(axis=1)
+    assert bootstrap(errors, words) == pytest.approx(np.percentile(rates, [2.5, 97.5]), abs=0.12)

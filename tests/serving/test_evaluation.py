@@ -24,7 +24,9 @@ def test_rates_ignore_case_and_punctuation_and_count_missing_lists():
         nbest("e", "unscored"),
         nbest("broken", "unscored"),
     ]
-    assert evaluate(references, lists).to_json() == {
+    fields = evaluate(references, lists).to_json()
+    assert 0 <= fields.pop("wer_low") < 50 < fields.pop("wer_high") <= 100
+    assert fields == {
         "wer": 50,
         "oracle_wer": 40,
         "words": 10,
@@ -34,6 +36,16 @@ def test_rates_ignore_case_and_punctuation_and_count_missing_lists():
         "utterances": 4,
         "missing": 1,
     }
+
+
+def test_a_difference_is_surer_than_either_rate():
+    references = corpus(**{str(n): "a b c d" for n in range(60)})
+    texts = {str(n): "a b c d"[: 2 * (n % 4)] for n in range(60)}
+    before = evaluate(references, [nbest(name, text) for name, text in texts.items()])
+    after = evaluate(references, [nbest(name, text + "d") for name, text in texts.items()])
+    fields = after.to_json(before)
+    assert fields["wer_high"] - fields["wer_low"] > 10
+    assert fields["difference_low"] == fields["difference"] == fields["difference_high"] == -25
 
 
 def test_lists_of_another_corpus_are_refused():

@@ -1,0 +1,72 @@
+"""Other recognisers' 100-best lists, rescored with a BAM on `all` and weights tuned on `dev`.
+
+PocketSphinx (Debian's `pocketsphinx-en-us`) is slow, so it gets every sixth utterance.
+"""
+
+from pathlib import Path
+
+import soundfile
+from setting import SPLITS, WORK, bam, kept, print_table, run_kaldi, timed, wer
+from systems import DEV, TEST, System
+
+from alignment.corpus.audio import read_audio
+
+SPHINX_MODELS = Path("/usr/share/pocketsphinx/model/en-us")
+
+
+def kaldi():
+    run_kaldi(WORK / "kaldi-1h", "train-1h", 1000, 8000, DECODE="lda")
+    return [(SPLITS / part, WORK / f"kaldi-1h/nbest/lda-{part}.words") for part in ("dev", "test")]
+
+
+def pocketsphinx():
+    found = []
+    for part, corpus in ("dev", DEV), ("test", TEST):
+        folder, some = WORK / f"pocketsphinx-{part}", corpus.utterances[::6]
+        for u in some:
+            (folder / "audio" / u.speaker).mkdir(parents=True, exist_ok=True)
+            (folder / "lists").mkdir(exist_ok=True)
+            soundfile.write(folder / f"audio/{u.speaker}/{u.id}.wav", read_audio(u, 16000), 16000)
+            (folder / f"audio/{u.speaker}/{u.id}.txt").write_text(u.text)
+        (folder / "ids").write_text("".join(f"{u.speaker}/{u.id}\n" for u in some))
+        timed(
+            "pocketsphinx_batch", "-hmm", SPHINX_MODELS / "en-us",
+            "-dict", SPHINX_MODELS / "cmudict-en-us.dict", "-lm", SPHINX_MODELS / "en-us.lm.bin",
+            "-adcin", "yes", "-adchdr", 44, "-ctl", folder / "ids", "-cepdir", folder / "audio",
+            "-cepext", ".wav", "-nbest", 100, "-nbestdir", folder / "lists",
+        )  # fmt: skip
+        found.append((folder / "audio", folder / "lists"))
+    return found
+
+
+def measure(name, system, make_lists):
+    (dev, dev_lists), (test, test_lists) = make_lists()
+    model, _ = system.model("all", SPLITS / "all")
+    weights, output = WORK / f"{name}-weights.json", WORK / f"{name}.rescored.jsonl"
+    bam("tune", dev_lists, "--corpus", dev, "--model", model, "-o", weights)
+    bam(
+        "rescore",
+        test_lists,
+        "--corpus",
+        test,
+        "--model",
+        model,
+        "--weights",
+        weights,
+        "-o",
+        output,
+    )
+    return wer(test, output, "--baseline", test_lists)
+
+
+if __name__ == "__main__":
+    rows = []
+    for name, system, make_lists in [
+        ("Kaldi", System("train-1h", "lda"), kaldi),
+        ("PocketSphinx", System("train", "sat"), pocketsphinx),
+    ]:
+        r = kept(f"lists-{name}", lambda: measure(name, system, make_lists))  # noqa: B023
+        before, interval = r["wer"] - r["difference"], (r["difference_low"], r["difference_high"])
+        rates = f"{before:.2f}", f"{r['wer']:.2f}", f"{r['difference'] / before:+.1%}"
+        rows.append((name, system.name, *rates, "{:+.2f} to {:+.2f}".format(*interval)))
+    print_table(("Lists", "BAM's first pass", "WER", "Rescored", "Change", "95% interval"), rows)

@@ -1,0 +1,65 @@
+"""Where the benchmarks find their data and keep their work, and how they time a command."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+
+def folder(variable):
+    if variable not in os.environ:
+        sys.exit(f"Set {variable}, as docs/benchmarks.md describes")
+    return Path(os.environ[variable]).resolve()
+
+
+DATA, SPLITS = folder("BAM_DATA"), folder("BAM_SPLITS")
+LEXICON, TRIGRAM = DATA / "librispeech/lexicon.txt", DATA / "librispeech/trigram.arpa.gz"
+WORK = Path(os.environ.get("BAM_WORK", "bench-work")).resolve()
+WORK.mkdir(parents=True, exist_ok=True)
+
+
+def timed(*command, **options):
+    """The wall-clock seconds of a command, and what it printed."""
+    start = time.perf_counter()
+    done = subprocess.run([*map(str, command)], capture_output=True, text=True, **options)
+    if done.returncode:
+        sys.exit(f"{command} failed:\n{done.stderr}")
+    return time.perf_counter() - start, done.stdout
+
+
+def bam(*arguments):
+    return timed(Path(sys.executable).with_name("bam"), *arguments)
+
+
+def wer(corpus, lists, *more):
+    return json.loads(bam("wer", corpus, lists, "--json", *more)[1])
+
+
+def kept(name, measure):
+    """What `measure()` returns, from the work folder if an earlier run got that far."""
+    path = WORK / "results" / f"{name}.json"
+    if not path.exists():
+        path.parent.mkdir(exist_ok=True)
+        path.with_suffix(".part").write_text(json.dumps(measure()))
+        path.with_suffix(".part").rename(path)
+    return json.loads(path.read_text())
+
+
+def print_table(header, rows):
+    for row in (header, ["---"] * len(header), *rows):
+        print("|", " | ".join(map(str, row)), "|", flush=True)
+    print()
+
+
+def run_kaldi(work, train, leaves, gaussians, **settings):
+    """Kaldi's recipe. Returns each stage's wall-clock seconds, and the WER on `test`."""
+    corpora = (SPLITS / name for name in (train, "dev", "test"))
+    script = folder("BAM_PEERS") / "kaldi.sh"
+    environment = os.environ | {name: str(value) for name, value in settings.items()}
+    timed("bash", script, *corpora, LEXICON, TRIGRAM, work, leaves, gaussians, env=environment)
+    times = map(str.split, (work / "times").read_text().splitlines())
+    return {name: float(wall) for name, wall, _ in times}, float(
+        (work / "results").read_text().split()[4]
+    )
