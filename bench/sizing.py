@@ -4,6 +4,7 @@ usage: sizing.py CORPUS FIRST_PASS
 """
 
 import sys
+import tracemalloc
 from dataclasses import replace
 
 from alignment.corpus.reading import read_corpus
@@ -16,7 +17,12 @@ HOURS = (100, 1_000, 9_000, 87_000)
 
 
 def main(corpus, first_pass):
-    source = audio_source([read_corpus(corpus)], FirstPass.load(first_pass), TrainingOptions())
+    tracemalloc.start()
+    speech = read_corpus(corpus)
+    listed = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    source = audio_source([speech], FirstPass.load(first_pass), TrainingOptions())
+    print(f"The driver needs {listed / len(speech.utterances):.0f} bytes an utterance.\n")
     print("| Hours | Reducers | Shuffle, GB | Gaussians | Model, GB | Reducer, MB | Core-hours |")
     print("|---|---|---|---|---|---|---|")
     for hours in HOURS:
@@ -25,7 +31,7 @@ def main(corpus, first_pass):
         print(
             f"| {hours:,} | {size.reducers} | {size.shuffle_bytes / 1e9:,.0f}"
             f" | {size.gaussians / 1e6:.1f}M | {size.model_bytes / 1e9:.1f}"
-            f" | {size.reducer_bytes / 1e6:.0f} | {size.core_hours:.2f} |"
+            f" | {size.reducer_bytes / 1e6:.0f} | {size.core_hours:,.2f} |"
         )
 
 

@@ -62,9 +62,9 @@ def load_first_pass(aligner: Aligner) -> "FirstPass":
 @lru_cache(maxsize=1)
 def load_decoder(aligner: Aligner, options: "SearchOptions") -> "Decoder":
     from alignment.decoding import Decoder
-    from alignment.language.arpa import read_arpa
+    from alignment.language.models import read_language_model
 
-    return Decoder(load_first_pass(aligner), read_arpa(str(aligner.lm)), options)
+    return Decoder(load_first_pass(aligner), read_language_model(str(aligner.lm)), options)
 
 
 @lru_cache(maxsize=1)

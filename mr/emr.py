@@ -91,6 +91,7 @@ class EmrRunner(EMRJobRunner):
 
     def requests(self) -> dict[str, Any]:
         """What `run` would ask of EMR. Makes no call to AWS."""
+        self._opts["cleanup_on_failure"] = ["NONE"]  # Nothing is uploaded.
         self._add_input_files_for_upload()
         self._create_setup_wrapper_scripts()
         self._add_bootstrap_files_for_upload()

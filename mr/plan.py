@@ -118,13 +118,14 @@ def _predict_counts(
     visits, counts = np.bincount(visited), np.bincount(visited, lasting) * scale
     is_bare = orders_of(keys) == 0
 
-    # Good-Turing: in the rest of the corpus, the frames of M-phones seen once go to ones never
-    # seen. Chao's estimator says how many of those there are.
-    once, twice = (~is_bare & (visits == k) for k in (1, 2))
-    unseen_frames = counts[once].sum() * (1 - 1 / scale)
-    unseen = int(min(once.sum() ** 2 / max(2 * twice.sum(), 1), once.sum() * max(scale - 1, 0)))
-    seen = counts[~is_bare] * (1 - unseen_frames / max(counts[~is_bare].sum(), 1))
-    others = np.append(seen, np.full(unseen, unseen_frames / max(unseen, 1)))
+    # As in a back-off language model, each M-phone's visits in the sample overstate its rate in
+    # the rest by a discount, and the frames so freed go to M-phones that the sample lacks. Chao's
+    # estimator says how many of those there are.
+    once, twice = (np.count_nonzero(~is_bare & (visits == k)) for k in (1, 2))
+    discount = once / max(once + 2 * twice, 1)
+    freed = counts[~is_bare] * discount / visits[~is_bare] * max(1 - 1 / scale, 0)
+    unseen = int(min(once**2 / max(2 * twice, 1), once * max(scale - 1, 0)))
+    others = np.append(counts[~is_bare] - freed, np.full(unseen, freed.sum() / max(unseen, 1)))
     return counts[is_bare], others, scale * durations[orders_of(maximal) > 0].sum()
 
 

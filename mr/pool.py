@@ -1,5 +1,8 @@
 """Worker processes on this machine."""
 
+import os
+import threading
+import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor
 from contextlib import contextmanager
@@ -12,8 +15,6 @@ Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
 
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 """The environment of every task: results must not depend on how BLAS splits its work."""
-_IDLE_SECONDS = 30
-"""Workers leave after this long without work, so they do not outlive a killed driver."""
 
 
 @contextmanager
@@ -26,7 +27,7 @@ def process_map(jobs: int) -> Iterator[Map]:
     # loky neither forks, which is unsafe once there are threads, nor imports the caller's script.
     from loky import ProcessPoolExecutor
 
-    pool = ProcessPoolExecutor(jobs, timeout=_IDLE_SECONDS, env=ONE_THREAD)
+    pool = ProcessPoolExecutor(jobs, env=ONE_THREAD, initializer=_follow, initargs=(os.getpid(),))
     try:
         yield pool.map
     except BrokenExecutor as error:
@@ -36,3 +37,14 @@ def process_map(jobs: int) -> Iterator[Map]:
         pool.shutdown(kill_workers=True)
         raise
     pool.shutdown(wait=False)
+
+
+def _follow(driver: int) -> None:
+    """End this worker once its driver is killed. It would wait for ever on their queues."""
+
+    def watch() -> None:
+        while os.getppid() == driver:
+            time.sleep(0.5)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()

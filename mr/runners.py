@@ -7,11 +7,13 @@ import json
 import math
 import os
 import shlex
+import shutil
 import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from importlib import resources
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, get_args
@@ -19,6 +21,7 @@ from typing import Any, get_args
 import yaml
 from mrjob.conf import find_mrjob_conf, load_opts_from_mrjob_confs
 from mrjob.runner import MRJobRunner
+from mrjob.spark.runner import SparkMRJobRunner
 from mrjob.step import StepFailedException
 from mrjob.util import to_lines
 
@@ -112,8 +115,10 @@ class Submission:
                 raise InputError(f"Cannot use {self.runner}: {error}", remedy) from error
 
     def _make_engine(self, job: ChunkJob) -> Any:
+        if self.runner == "hadoop":
+            return _check_hadoop(job.make_runner())
         if self.runner == "spark":
-            return _spark_engine(job)
+            return _SparkRunner(**job._runner_kwargs())
         if self.runner != "emr":
             return job.make_runner()
         from mr.emr import emr_engine
@@ -229,19 +234,36 @@ def _hdfs_output(engine: MRJobRunner) -> Iterator[bytes]:
         raise subprocess.CalledProcessError(reader.returncode, command)
 
 
-@contextmanager
-def _spark_engine(job: ChunkJob) -> Iterator[MRJobRunner]:
-    """mrjob leaves Spark's working folder behind, with the shipped code in it."""
-    with job.make_runner() as engine:
-        try:
-            yield engine
-        finally:
-            engine.fs.rm(engine._spark_tmp_dir)
+def _check_hadoop(engine: MRJobRunner) -> MRJobRunner:
+    _check_command(engine.get_hadoop_bin())
+    if not engine.get_hadoop_streaming_jar():
+        remedy = "Set HADOOP_HOME, or hadoop_streaming_jar in mrjob.conf"
+        raise InputError("Hadoop's streaming jar is not found", remedy)
+    return engine
+
+
+def _check_command(command: list[str]) -> None:
+    if not shutil.which(command[0]):
+        raise FileNotFoundError(f"there is no command `{command[0]}`")
+
+
+class _SparkRunner(SparkMRJobRunner):
+    def _run(self) -> None:
+        _check_command(self.get_spark_submit_bin())
+        super()._run()
+
+    def _spark_harness_path(self) -> str:
+        """mrjob would import the harness, and so pyspark, which only `spark-submit` provides."""
+        return str(resources.files("mrjob.spark") / "harness.py")
+
+    def _cleanup_hadoop_tmp(self) -> None:
+        """mrjob would leave this folder behind, with the shipped code in it."""
+        self.fs.rm(self._spark_tmp_dir)
 
 
 def _user_setting(runner: str, conf: Path | str | None, name: str) -> Any:
     try:
-        layers = load_opts_from_mrjob_confs(runner, [str(conf)] if conf else [])
+        layers = load_opts_from_mrjob_confs(runner, [str(conf)]) if conf else []
         return {key: value for _, layer in layers for key, value in layer.items()}.get(name)
     except (OSError, ValueError, AttributeError, yaml.YAMLError) as error:
         raise InputError(f"Cannot read the mrjob.conf ({error})", "Mend it", conf) from error

@@ -85,7 +85,7 @@ def audio_source(
         expected=[frames * share for share in first_pass.occupancy.tolist()],
         first_pass=first_pass.to_bytes(),
         first_pass_digest=first_pass.digest,
-        lm=Path(lm).resolve() if lm else None,
+        lm=Path(lm).absolute() if lm else None,
         skipped=transcribed.skipped,
         excused=() if logs is None else logs.skipped,
     )

@@ -1,26 +1,22 @@
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
 from alignment.corpus.reading import ReadOptions, read_corpus
+from alignment.corpus.utterance import merge
 from alignment.first_pass import FirstPass
 from bam.errors import InputError
-from bam.estimation import EstimationOptions
 from bam.locking import exclusive
 from mr import training
 from mr.aligned import aligned_source
-from mr.options import ClusterOptions, TrainingOptions
+from mr.options import ClusterOptions
 from mr.plan import plan as estimate
 from mr.source import audio_source
 
 from ..arguments import CLUSTER, FLAT, SWITCH, Jobs, Json, Output, RunnerName
-from ..skips import record_skips
+from ..skips import record_skips, record_unknown, report_unknown
 from ..terminal import print_fields, print_json, progress_bars
-
-
-@dataclass(frozen=True)
-class _Flags(TrainingOptions):
-    estimation: Annotated[EstimationOptions, FLAT] = EstimationOptions()
+from ..training_flags import TrainingFlags, plain
 
 
 def train(
@@ -35,7 +31,7 @@ def train(
     plan: Annotated[bool, SWITCH] = False,
     dry_run: Annotated[bool, SWITCH] = False,
     json: Json = False,
-    flags: Annotated[_Flags, FLAT] = _Flags(),
+    flags: Annotated[TrainingFlags, FLAT] = TrainingFlags(),
     runner: RunnerName = "embedded",
     cluster: Annotated[ClusterOptions, CLUSTER] = ClusterOptions(),
     reading: Annotated[ReadOptions, FLAT] = ReadOptions(),
@@ -60,13 +56,15 @@ def train(
         raise InputError("Only EMR has a dry run", "Give --runner emr, or use --plan")
     if runner == "embedded" and cluster != ClusterOptions():
         raise InputError("There are options for a cluster, but no cluster", "Give --runner too")
-    options = TrainingOptions(**vars(flags))
+    options, unknown = plain(flags), {}
     if aligned:
         source = aligned_source(aligned, options)
     else:
         transcribed = [read_corpus(path, reading) for path in corpora or ()]
         unheard = read_corpus(logs, reading, transcribed=False) if logs else None
-        source = audio_source(transcribed, FirstPass.load(first_pass or ""), options, unheard, lm)
+        recogniser, speech = FirstPass.load(first_pass or ""), merge(transcribed)
+        source = audio_source([speech], recogniser, options, unheard, lm)
+        unknown = report_unknown(speech, recogniser.vocabulary.covering(speech.texts))
     if plan or output is None:
         with progress_bars() as progress:
             planned = estimate(source, options, progress)
@@ -84,5 +82,6 @@ def train(
                 cluster=cluster,
                 progress=progress,
             )
-        record_skips(report.skipped, output, "model")
+            record_skips(report.skipped, output, "model")
+            record_unknown(unknown, output)
         print_fields(report.counters | {"digest": report.digest}, json)

@@ -50,7 +50,6 @@ def hadoop(installed, environment, tmp_path_factory):
 
 @pytest.fixture
 def spark(installed, monkeypatch):
-    monkeypatch.syspath_prepend(installed["spark"])
     monkeypatch.setenv("SPARK_HOME", str(installed["spark"] / "pyspark"))
     monkeypatch.setenv("SPARK_SCALA_VERSION", "2.13")
     monkeypatch.setenv("SPARK_LOCAL_IP", "127.0.0.1")

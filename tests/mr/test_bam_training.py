@@ -1,5 +1,7 @@
 import json
 import os
+import subprocess
+import sys
 import time
 from dataclasses import replace
 
@@ -106,6 +108,17 @@ def test_options_out_of_range_are_refused(wrong):
 def test_a_killed_worker_gets_a_message():
     with pytest.raises(InputError, match="killed"), process_map(2) as run_all:
         list(run_all(os._exit, [1]))
+
+
+def test_workers_do_not_outlive_a_killed_driver():
+    code = "import os, time; from mr.pool import process_map\n"
+    code += "with process_map(2) as run_all:\n"
+    code += "    next(run_all(time.sleep, [0, 200])), os.kill(os.getpid(), 9)"
+    # The pipes stay open for as long as any worker lives.
+    assert (
+        subprocess.run([sys.executable, "-c", code], capture_output=True, timeout=90).returncode
+        == -9
+    )
 
 
 def test_a_node_that_lacks_the_output_folder_fails_before_it_maps(options, tmp_path):

@@ -136,14 +136,16 @@ def test_runners_align_and_decode_as_one_process_does(speech, first_pass, runner
 
 
 @pytest.mark.parametrize(
-    ("conf", "cause"),
+    ("runner", "conf", "cause"),
     [
-        ("runners: [", "mrjob.conf"),
-        ("runners: {hadoop: {hadoop_bin: /no/such/hadoop}}", "Cannot use hadoop"),
+        ("hadoop", "runners: [", "mrjob.conf"),
+        ("hadoop", "runners: {hadoop: {hadoop_bin: /no/hadoop}}", "no command `/no/hadoop`"),
+        ("spark", "runners: {spark: {spark_submit_bin: /no/spark}}", "no command `/no/spark`"),
     ],
 )
-def test_a_cluster_that_cannot_be_used_gets_a_message(saved, tmp_path, conf, cause):
+def test_a_cluster_that_cannot_be_used_gets_a_message(saved, tmp_path, runner, conf, cause, caplog):
     (tmp_path / "mrjob.conf").write_text(conf)
     cluster = ClusterOptions(conf=tmp_path / "mrjob.conf", ship=False)
     with pytest.raises(InputError, match=cause):
-        train(saved(1), tmp_path / "model", runner="hadoop", cluster=cluster)
+        train(saved(1), tmp_path / "model", runner=runner, cluster=cluster)
+    assert not caplog.text
