@@ -2,8 +2,13 @@
 
 import struct
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
 from typing import Self
+from uuid import uuid4
 
 import kaldifst
 import numpy as np
@@ -68,23 +73,41 @@ class Fst:
             _MAGIC, 6, b"vector", 8, b"standard", _VERSION, 0, _EXPANDED_AND_MUTABLE,
             self.start, states, len(self.arcs),
         )  # fmt: skip
-        with tempfile.NamedTemporaryFile() as file:
-            file.writelines((header, words.data))
-            file.flush()
-            fst = kaldifst.StdVectorFst.read(file.name)
+        with _scratch_file() as path:
+            with path.open("wb") as file:
+                file.writelines((header, words.data))
+            fst = kaldifst.StdVectorFst.read(str(path))
         kaldifst.arcsort(fst, sort)
         return fst
 
     @classmethod
     def from_openfst(cls, fst: kaldifst.StdVectorFst) -> Self:
-        with tempfile.NamedTemporaryFile() as file:
-            if not fst.write(file.name):
-                raise OSError(f"cannot write the temporary file {file.name}")
-            *_, start, states, _ = _HEADER.unpack(file.read(_HEADER.size))
-            words = np.fromfile(file.file, np.int32)
+        with _scratch_file() as path:
+            if not fst.write(str(path)):
+                raise OSError(f"cannot write the temporary file {path}")
+            with path.open("rb") as file:
+                *_, start, states, _ = _HEADER.unpack(file.read(_HEADER.size))
+                words = np.fromfile(file, np.int32)
         offsets, finals = np.zeros(states + 1, np.int64), np.empty(states, np.float32)
         _strip_states(words, offsets, finals.view(np.int32))
         return cls(start, offsets, words[: 4 * offsets[-1]].view(ARC), finals)
+
+
+@cache
+def _scratch_folder() -> tempfile.TemporaryDirectory[str]:
+    return tempfile.TemporaryDirectory(prefix="bam-")
+
+
+@contextmanager
+def _scratch_file() -> Iterator[Path]:
+    """A private name with no file yet: ext4 flushes a file that is truncated and then written."""
+    folder = Path(_scratch_folder().name)
+    folder.mkdir(0o700, exist_ok=True)  # A service outlives the system's sweeps of its old files.
+    path = folder / uuid4().hex
+    try:
+        yield path
+    finally:
+        path.unlink(missing_ok=True)
 
 
 @kernel
