@@ -3,11 +3,14 @@
 import os
 import sys
 from collections.abc import Sequence
-
-from cyclopts import App, CycloptsError, Parameter
+from typing import TYPE_CHECKING
 
 from bam.errors import InputError
 
+if TYPE_CHECKING:
+    from cyclopts import App
+
+SUMMARY = "Train back-off acoustic models, and rescore speech recognition with them."
 VERBS = {
     "demo": "Run the whole job on synthetic speech.",
     "run": "Train, tune and test: from corpora to word error rates.",
@@ -35,10 +38,12 @@ ASSISTANT_EXTRA = {"fastapi", "httpx", "prometheus_client", "sklearn", "uvicorn"
 BAD_INPUT, FAILURE, INTERRUPTED = 2, 1, 130
 
 
-def make_app() -> App:
+def make_app() -> "App":
+    from cyclopts import App, Parameter
+
     app = App(
         "bam",
-        "Train back-off acoustic models, and rescore speech recognition with them.",
+        SUMMARY,
         default_parameter=Parameter(negative_iterable=()),
         version=_version,
         exit_on_error=False,
@@ -53,6 +58,15 @@ def make_app() -> App:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a verb, and return the exit status."""
+    arguments = sys.argv[1:] if arguments is None else list(arguments)
+    if arguments in ([], ["-h"], ["--help"]):  # The parser takes longer to import than numpy does.
+        verbs = "".join(f"  {verb:<12}{summary}\n" for verb, summary in VERBS.items())
+        print(
+            f"Usage: bam VERB ...\n\n{SUMMARY}\n\n{verbs}\nSee also bam VERB --help, and --version."
+        )
+        return 0
+    from cyclopts import CycloptsError
+
     try:
         make_app()(arguments)
     except CycloptsError:
