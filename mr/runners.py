@@ -44,6 +44,11 @@ _ARITHMETIC = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "NUMBA_CPU_NAME", "NUMBA
 """These choose machine code, and so rounding: the digest needs them alike here and on the nodes."""
 _KERNEL_CACHE = 'export NUMBA_CACHE_DIR="${NUMBA_CACHE_DIR:-$PWD/../numba-cache}"'
 """Above a task's folder is the application's, so a node compiles the kernels once a job."""
+_UNPACK = (
+    "test -d ../bam-code || (mkdir bam-code && tar -xf code.pack -C bam-code && mv bam-code ..)"
+)
+"""Also once a node and job, under mrjob's lock. YARN's own unpacking can take minutes: without
+its native library, it starts a process for each file."""
 _CONTAINERS = {
     # By default the JVM takes four fifths of a container, and leaves Python no room.
     "mapreduce.map.memory.mb": 3072,
@@ -198,12 +203,12 @@ class Submission:
             installed = shlex.quote(str(Path(__file__).parent))
             setup = f"test -w {installed} || {_KERNEL_CACHE}"
             return {self._python_option: [sys.executable], "setup": [setup]}
-        archive = shipping.pack(folder / "code.tar", dependencies=True)
+        # Under this name, no engine takes it for an archive to unpack.
+        archive = shipping.pack(folder / "code.pack", dependencies=True)
         return {
             self._python_option: [f"python3.{sys.version_info.minor}"],
-            "upload_archives": [f"{archive}#code"],
-            # Kernels are cached by their real path, and a task sees the archive through a link.
-            "setup": [_KERNEL_CACHE, 'export PYTHONPATH="$(readlink -f code):$PYTHONPATH"'],
+            "upload_files": [str(archive)],
+            "setup": [_UNPACK, 'export PYTHONPATH="$(readlink -f ../bam-code):$PYTHONPATH"'],
         }
 
     @property
