@@ -1,0 +1,1 @@
+"""The personal speech service, over HTTP and a WebSocket."""
