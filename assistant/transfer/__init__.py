@@ -1,0 +1,1 @@
+"""Labelling a new domain from the labels of another."""
