@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from alignment.adaptation.learning import MAX_FRAMES, Sample, learn_profile
-from alignment.adaptation.profile import Method
+from alignment.adaptation.profile import Method, Profile
 from alignment.corpus.audio import read_audio
 from alignment.corpus.groups import speaker_groups
 from alignment.corpus.utterance import Corpus, Utterance
@@ -114,8 +114,9 @@ def _adapt(
         skipped=tuple(result for result in results if isinstance(result, Skip)),
     )
     present = store.profile(user)
-    heard = present.heard if present and present.first_pass_digest == first_pass.digest else []
-    if np.isin([sample.key for sample in samples], heard).all():
+    if present is None or present.first_pass_digest != first_pass.digest:
+        present = Profile.of_nobody(first_pass)
+    if np.isin([sample.key for sample in samples], present.heard).all():
         return outcome
     verdict = learn_profile(first_pass, samples, present, method)
     if not verdict.gains:

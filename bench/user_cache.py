@@ -17,16 +17,33 @@ import numpy as np
 
 from alignment.adaptation.profile import Profile
 from alignment.first_pass import FirstPass
-from assistant.user_cache import COPIES, ClusterCache
+from assistant.user_cache import COPIES, LIFETIME, ClusterCache
 from assistant.user_store import PROFILE
 from assistant.users import Users
-from serving.launcher import local_cluster
+from serving.launcher import local_cluster, wait_until
 from serving.servers import info_fields
 
 KINDS = [("cma", 10, 0.975), ("mllr", 200, 0.02), ("map", 1000, 0.005)]
 """The profile's method, the contacts, and the share of the users."""
 LOADS, FAILOVER_SECONDS = 3000, 12
 RANDOM = random.Random(0)
+
+
+class BulkCache(ClusterCache):
+    """Fills the cluster in batches, to save the round trips."""
+
+    def __init__(self, address):
+        super().__init__(address)
+        self.batch = []
+
+    def put(self, user, value):
+        self.batch.append(self._command("SET", user, value, "EX", LIFETIME))
+        if len(self.batch) == 50:
+            self.flush()
+
+    def flush(self):
+        self._servers.run(self.batch)
+        self.batch = []
 
 
 def files_of(users, method, contacts):
@@ -42,6 +59,7 @@ def files_of(users, method, contacts):
 
 
 def populate(users, count):
+    """The users of each kind."""
     kinds = {}
     for method, contacts, share in KINDS:
         files = files_of(users, method, contacts)
@@ -50,6 +68,7 @@ def populate(users, count):
             for name, data in files.items():
                 users.main.write(user, name, data)
             users.prefetch(user)
+    users.cache.flush()
     return kinds
 
 
@@ -78,10 +97,12 @@ def for_seconds(seconds, names):
 
 def main(first_pass, count=100_000):
     with TemporaryDirectory() as folder, local_cluster(3, COPIES - 1) as cluster:
-        cache = ClusterCache(f"redis://{cluster[0].address.node}/users")
-        users = Users(FirstPass.load(first_pass), folder, cache)
+        address = f"redis://{cluster[0].address.node}/users"
+        users = Users(FirstPass.load(first_pass), folder, BulkCache(address))
         kinds = populate(users, int(count))
+        cache = users.cache = ClusterCache(address)
         everyone = [user for names in kinds.values() for user in names]
+        wait_until(lambda: sum(s.ask("DBSIZE") for s in cluster) >= COPIES * len(everyone))
         used = sum(int(info_fields(s.ask("INFO", "memory"))["used_memory"]) for s in cluster)
         keys = sum(server.ask("DBSIZE") for server in cluster)
         print(f"Stored {len(everyone):,} users: {keys:,} keys, {used / 1e9:.1f} GB", flush=True)

@@ -18,10 +18,14 @@ import soundfile
 from bam_cli.main import main
 from bam_cli.synthetic_language import draw_sentence
 
+from alignment.corpus.audio import read_audio
 from alignment.corpus.reading import read_corpus
-from alignment.language.arpa import write_arpa
+from alignment.language.arpa import read_arpa, write_arpa
 from alignment.language.kneser_ney import KneserNeyOptions, estimate
+from alignment.language.phrases import Phrases
+from alignment.search.classes import compile_filler
 from assistant.client import Client
+from assistant.recogniser import Recogniser
 from assistant.service.access import SECRET, Tokens, bearer
 from assistant.user_cache import ClusterCache
 from assistant.users import Users
@@ -46,10 +50,16 @@ def models(first_pass, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def call(speech):
-    """A short utterance with a name in it."""
+def call(speech, first_pass, models):
+    """A short utterance with a name in it, that the small first pass gets right."""
+    recogniser = Recogniser(first_pass, read_arpa(models / "lm.arpa"))
+    fillers = {"_NAME": compile_filler(first_pass, Phrases.of_entries(NAMES))}
     said = read_corpus(speech.extra).utterances
-    return next(u for u in said if set(u.text.split()) & set(NAMES) and 2 < u.seconds < 3)
+    for u in (u for u in said if set(u.text.split()[:-1]) & set(NAMES) and 2 < u.seconds < 3):
+        nbest = recogniser.recognise(read_audio(u, 16000), fillers=fillers).nbest
+        if nbest.text == u.text and min(nbest.word_confidences) > 0.95:
+            return u
+    raise AssertionError
 
 
 @contextmanager
