@@ -24,6 +24,7 @@ test-cluster: $(READY)
 # docs/benchmarks.md says what this needs.
 bench: $(READY)
 	$(BIN)/python bench/kaldi.py
+	$(BIN)/python bench/tables.py
 
 $(READY): setup.cfg
 	$(PYTHON) -m venv $(VENV)

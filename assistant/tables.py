@@ -16,8 +16,8 @@ HEADER_LINES = 20
 """Titles and notes may stand above the header, which is one of a file's first so many lines."""
 
 # A spreadsheet evaluates a cell that begins with one of these signs, unless it is a plain number
-# or the sign alone. Apostrophes in front count too, so that `_UNGUARD` undoes exactly `_guard`.
-_FORMULA = r"'*\s*(?![+-]\d*\.?\d+(?:[eE][+-]?\d+)?\Z)[=+\-@]\s*\S"
+# or the sign alone. Apostrophes in front count too, so that reading undoes `guarded` exactly.
+_FORMULA = r"'*\s*(?![+-](?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?\Z)[=+\-@]\s*\S"
 _GUARD, _UNGUARD = re.compile(_FORMULA), re.compile(f"'{_FORMULA}")
 
 

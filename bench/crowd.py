@@ -36,11 +36,16 @@ from crowdkit.aggregation import ROVER, DawidSkene
 answers = pandas.read_csv(sys.argv[1], dtype=str, keep_default_na=False)
 kind = answers.columns[2]
 method = DawidSkene() if kind == "label" else ROVER(str.split, " ".join)
-start = time.perf_counter()
+start = time.process_time()
 merged = method.fit_predict(answers)
-print(time.perf_counter() - start)
+print(time.process_time() - start)
 merged.rename(kind).to_csv(sys.argv[2])
 """
+
+
+def cpu_seconds():
+    """Of this process and its finished children."""
+    return time.process_time() + sum(os.times()[2:4])
 
 
 def column(path, kind):
@@ -76,13 +81,13 @@ def labels(given, scratch):
         theirs, seconds["peer"] = run_peer(given.peer, path, "label", scratch)
         cells = [f"{accuracy(gold, theirs):.1f}"]
         for method in METHODS:
-            start = time.perf_counter()
+            start = cpu_seconds()
             try:
                 merged = merge_labels(answers, method).values
             except InputError:
                 cells.append("")
                 continue
-            seconds[method] = time.perf_counter() - start
+            seconds[method] = cpu_seconds() - start
             cells.append(f"{accuracy(gold, dict(zip(answers.tasks, merged, strict=True))):.1f}")
         print(
             f"| {name} |", " | ".join(cells), f"| {seconds['peer']:.3f} | {seconds['auto']:.3f} |"
@@ -99,20 +104,20 @@ def transcripts(given, scratch):
     def show(name, pairs, seconds):
         print(f"| {name} | {wer(gold, pairs):.2f} | {wer(odd, pairs):.2f} | {seconds} |")
 
-    print("| Method | WER | WER of the odd tasks | Seconds |")
+    print("| Method | WER | WER of the odd tasks | CPU seconds |")
     show("one worker", [(task, text) for task, _, text in rows], "")
     theirs, seconds = run_peer(given.peer, scratch / "normalised.csv", "text", scratch)
     show("crowd-kit's ROVER, its aggregation alone", theirs.items(), f"{seconds:.2f}")
     for method in "majority", "auto":
         command = [BAM, "consensus", path, "-o", scratch / "bam.csv", "--method", method]
-        start = time.perf_counter()
+        start = cpu_seconds()
         subprocess.run(command, check=True, capture_output=True)
-        seconds = time.perf_counter() - start
+        seconds = cpu_seconds() - start
         merged = column(scratch / "bam.csv", "text")
         show(f"{method}, the whole command", merged.items(), f"{seconds:.2f}")
-    answers, start = read_answers(path), time.perf_counter()
+    answers, start = read_answers(path), cpu_seconds()
     merged = vote(answers).consensus()
-    seconds = time.perf_counter() - start
+    seconds = cpu_seconds() - start
     show(
         "auto, its aggregation alone",
         [*zip(answers.tasks, merged.values, strict=True)],
@@ -129,9 +134,9 @@ def audio(given, scratch):
     speech = Corpus.of(replace(u, id=task, text=None) for task, u in named.items() if task)
     gold = {utterance.id: gold[utterance.id] for utterance in speech.utterances}
     network = vote(read_answers(given.folder / "transcripts-labels.csv"))
-    start = time.process_time()
+    start = cpu_seconds()
     heard, _ = listen(network, speech, FirstPass.load(given.first_pass))
-    seconds, minutes = time.process_time() - start, sum(u.seconds for u in speech.utterances) / 60
+    seconds, minutes = cpu_seconds() - start, sum(u.seconds for u in speech.utterances) / 60
     words = sum(len(text.split()) for text in gold.values())
     print(
         f"{len(gold)} utterances, {words} words, {minutes:.0f} minutes; {seconds:.0f} CPU seconds"

@@ -1,6 +1,6 @@
 """QTL beside its special cases and scikit-learn, on the 144 tasks of BAM_DATA's newsgroups.
 
-    python bench/newsgroups.py accuracy|cases|sensitivity|cost [--every N]
+    python bench/newsgroups.py accuracy|peers|cases|sensitivity|cost [--every N]
 
 A task takes a `rec` and a `sci` group as its source, and two others as its target.
 """
@@ -22,7 +22,7 @@ from threadpoolctl import threadpool_limits
 from assistant.transfer.documents import read_domain, to_matrix, vocabulary
 from assistant.transfer.learning import infer_classes, rehearse
 from assistant.transfer.options import TransferOptions
-from assistant.transfer.weighting import feature_scales, weigh
+from assistant.transfer.weighting import weigh_all
 
 QTL = TransferOptions(rehearse=False)
 CASES = {
@@ -54,16 +54,10 @@ def load(task):
     return [x[:, kept] for x in counts], classes
 
 
-def weighted(counts):
-    scales = feature_scales(counts)
-    return [weigh(x, scales) for x in counts]
-
-
 def ours(options):
     def method(counts, given):
-        domains = weighted(counts)
-        _, settled = rehearse(domains, [given], options)
-        return infer_classes(domains, [given], settled)[0]
+        _, settled = rehearse(counts, [given], options)
+        return infer_classes(counts, [given], settled)[0]
 
     return method
 
@@ -73,7 +67,7 @@ def regression(counts, given):
 
 
 def self_training(counts, given):
-    source, target = weighted(counts)
+    source, target = weigh_all(counts)
     model = SelfTrainingClassifier(LogisticRegression(C=10))
     model.fit(vstack([source, target]), np.append(given, np.full(target.shape[0], -1)))
     return model.predict(target)
@@ -96,9 +90,11 @@ def report(methods, tasks):
 
 
 def accuracy(tasks):
-    start = ours(replace(QTL, iterations=0))
-    peers = {"scikit-learn's logistic regression": regression, "its self-training": self_training}
-    report({**peers, "regression on QTL's weighting": start, "QTL": ours(TransferOptions())}, tasks)
+    report({"QTL": ours(TransferOptions())}, tasks)
+
+
+def peers(tasks):
+    report({"logistic regression": regression, "self-training": self_training}, tasks)
 
 
 def cases(tasks):
@@ -115,7 +111,7 @@ def cost(tasks):
     print("| Documents | Features | Non-zeros | CPU seconds |")
     counts, (given, _) = load(tasks[0])
     ours(replace(QTL, iterations=1))(counts, given)
-    for copies in 1, 2, 4, 8:
+    for copies in 1, 2, 4:
         large = [csr_array(block_diag([x] * copies)) for x in counts]
         start, whole = time.process_time(), vstack(large)
         ours(QTL)(large, np.tile(given, copies))
@@ -124,7 +120,7 @@ def cost(tasks):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (accuracy, cases, sensitivity, cost)}
+    parts = {part.__name__: part for part in (accuracy, peers, cases, sensitivity, cost)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
     parser.add_argument("--every", type=int, default=1, help="take every Nth task")

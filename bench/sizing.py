@@ -22,16 +22,20 @@ def main(corpus, first_pass):
     listed = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     source = audio_source([speech], FirstPass.load(first_pass), TrainingOptions())
-    print(f"The driver needs {listed / len(speech.utterances):.0f} bytes an utterance.\n")
-    print("| Hours | Reducers | Shuffle, GB | Gaussians | Model, GB | Reducer, MB | Core-hours |")
-    print("|---|---|---|---|---|---|---|")
+    print(
+        "| Hours | Reducers | Shuffle, GB | Gaussians | Model, GB | Reducer, MB | Core-hours |",
+        end="",
+    )
+    print(" Driver, GB |")
+    print("|---" * 8 + "|")
     for hours in HOURS:
         more = [count * hours / source.hours for count in source.expected]
         size = plan(replace(source, expected=more))
         print(
             f"| {hours:,} | {size.reducers} | {size.shuffle_bytes / 1e9:,.0f}"
             f" | {size.gaussians / 1e6:.1f}M | {size.model_bytes / 1e9:.1f}"
-            f" | {size.reducer_bytes / 1e6:.0f} | {size.core_hours:,.2f} |"
+            f" | {size.reducer_bytes / 1e6:.0f} | {size.core_hours:,.2f}"
+            f" | {listed * hours / source.hours / 1e9:.2f} |"
         )
 
 

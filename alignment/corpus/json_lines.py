@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from alignment.corpus.entries import (
@@ -43,6 +44,11 @@ def _parse_entry(line: Line, folders: list[Path], needs_audio: bool) -> Entry:
     start, end = parse_segment(fields.get("start") or 0, fields.get("end"), line)
     channel = parse_channel(fields.get("channel"), line)
     utterance = Utterance(name, locate(audio, folders), speaker or name, None, start, end, channel)
+    if "samples" in fields and "rate" in fields:
+        samples, rate = fields["samples"], fields["rate"]
+        if not all(type(number) is int and 0 < number < 1 << 40 for number in (samples, rate)):
+            raise line.error('"samples" or "rate" is not a count', "Give whole numbers above 0")
+        utterance = replace(utterance, samples=samples, rate=rate)
     return Entry(utterance, line._replace(text=text))
 
 

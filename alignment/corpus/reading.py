@@ -24,7 +24,7 @@ _LAYOUTS = (
     " a folder of audio with .lab, .txt or .TextGrid files, a .jsonl file, or one audio file"
 )
 _JSON_NAMES = tuple(f".{kind}{gz}" for kind in ("jsonl", "ndjson", "json") for gz in ("", ".gz"))
-_FETCH_THREADS = 4
+_COMMAND_THREADS, _FETCH_THREADS = 4, 32
 _PARTICULARS = re.compile(r"^.*?: (?=[A-Z])|\d+")
 """The place that a reason begins with, and the numbers in it."""
 
@@ -39,7 +39,8 @@ def read_corpus(
     """Read a corpus, and list the utterances that cannot be used with their reasons.
 
     Unless `transcribed`, an utterance may lack its text. With `measure`, audio headers give each
-    utterance its `samples` and `rate`; without it, no audio is opened and no command is run.
+    utterance its `samples` and `rate`, unless the manifest does. Without it, no audio is opened
+    and no command is run.
     """
     items = [
         entry.resolve(transcribed) if isinstance(entry, Entry) else entry
@@ -50,10 +51,12 @@ def read_corpus(
     if not measure:
         return Corpus.of(items)
     # Threads pay only where there is a network or a command to wait for.
-    waits = any(isinstance(u, Utterance) and (u.command or is_remote(u.audio)) for u in items)
-    return Corpus.of(
-        ordered_map(_measured, items, _FETCH_THREADS) if waits else map(_measured, items)
-    )
+    unmeasured = [item for item in items if isinstance(item, Utterance) and not item.rate]
+    if any(utterance.command for utterance in unmeasured):
+        return Corpus.of(ordered_map(_measured, items, _COMMAND_THREADS))
+    if any(is_remote(utterance.audio) for utterance in unmeasured):
+        return Corpus.of(ordered_map(_measured, items, _FETCH_THREADS))
+    return Corpus.of(map(_measured, items))
 
 
 def is_corpus(path: Path) -> bool:
@@ -104,6 +107,6 @@ def _read_layout(path: Path, options: ReadOptions, needs_audio: bool) -> Iterabl
 
 def _measured(item: Utterance | Skip) -> Utterance | Skip:
     try:
-        return measure_audio(item) if isinstance(item, Utterance) else item
+        return measure_audio(item) if isinstance(item, Utterance) and not item.rate else item
     except InputError as error:
         return Skip(item.id, str(error))

@@ -2,83 +2,41 @@
 
 A carrier graph has a slot for each class, and each class's words are a small graph of their own.
 Filling copies that small graph into spare room behind the carrier, and points the slot at it. The
-phones on either side of the join see silence as their context.
+phones on either side of the join allow for any neighbour.
 """
 
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sized
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from operator import add, sub
+from typing import NamedTuple
 
 import numpy as np
 
 from alignment.acoustic_model import AcousticModel
 from alignment.first_pass import FirstPass
-from alignment.language.fst import ARC, Fst, arcs
-from alignment.language.lexicon import UNKNOWN, Lexicon
+from alignment.language.fst import Fst, arcs
+from alignment.language.lexicon import Lexicon
 from alignment.language.models import LanguageModel
 from alignment.language.spelling import fold
 from alignment.language.tags import is_class_tag
+from alignment.search import viterbi
 from alignment.search.beam import Buffers, Search, SearchOptions, bind
+from alignment.search.fillers import ENTRY_DEPTH, Filler, compile_filler
 from alignment.search.graph import Graph, arranged, compose_grammar
+from alignment.search.joins import open_joins
 from alignment.search.lattice import NO_WORD, Lattice
 from bam.arrays import Ints, Longs
 from bam.errors import InputError
-from bam.packing import pack, unpack
-from bam.storage import Location
+from bam.simd import kernel
 
-VERSION = 1
+__all__ = ["Carrier", "Fill", "Filled", "Filler", "compile_filler"]
+
 MAX_ARCS = 4_000_000
-"""In all the classes of one request. A name takes about fifteen."""
-_CARRIER_DEPTH, _ENTRY_DEPTH = 32, 96
+"""In all the classes of one request. A name takes some dozens."""
+_CARRIER_DEPTH = ENTRY_DEPTH // 3
 """Epsilon arcs are followed in this order: out of a class, within the carrier, into a class."""
-
-
-@dataclass(frozen=True)
-class Filler:
-    """A list or sub-model, compiled for one first pass. Paths end in its graph's last state."""
-
-    first_pass_digest: str
-    words: tuple[str, ...]
-    """By the ids on its arcs, as the list or sub-model spells them."""
-    graph: Graph
-
-    def to_bytes(self) -> bytes:
-        fst, graph = self.graph.fst, self.graph
-        return pack("word class", VERSION, {
-            "first_pass_digest": self.first_pass_digest, "words": self.words, "start": fst.start,
-            "offsets": fst.offsets, "arcs": fst.arcs.view(np.int32),
-            "triphones": graph.triphones.astype(np.int16), "depths": graph.depths,
-        })  # fmt: skip
-
-    @classmethod
-    def from_bytes(cls, data: bytes, origin: Location = "A word class") -> Self:
-        f = unpack("word class", VERSION, data, origin)
-        never = np.full(len(f["depths"]), np.inf, np.float32)
-        fst = Fst(f["start"], f["offsets"], f["arcs"].view(ARC), never)
-        graph = Graph(fst, f["triphones"].astype(np.int32), f["depths"])
-        return cls(f["first_pass_digest"], tuple(f["words"]), graph)
-
-
-def compile_filler(first_pass: FirstPass, source: LanguageModel) -> Filler:
-    """Words that the lexicon lacks get predicted pronunciations."""
-    lexicon = first_pass.guessing_vocabulary.covering(source.words)
-    fst, triphones, _ = compose_grammar(lexicon, source)
-    ends, sink = np.flatnonzero(fst.finals < np.inf), len(fst.finals)
-    exits = arcs(ends, sink, 0, 0, fst.finals[ends])
-    fst = Fst.build(fst.start, np.full(sink + 1, np.inf, np.float32), fst.listed(), exits)
-    depths = np.zeros(sink + 1, np.int16)
-    depths[fst.start] = _ENTRY_DEPTH
-    graph = arranged(fst, triphones, depths)
-    silent = (fst.arcs["target"] == sink) & (depths[fst.listed()[0]] >= _ENTRY_DEPTH)
-    fst.arcs["cost"][silent] = np.inf
-    spellings = dict(zip(lexicon.ids(source.words).tolist(), source.words, strict=True))
-    spellings.pop(UNKNOWN, None)
-    labels = np.zeros(len(lexicon.words) + 1, np.int32)
-    labels[np.array(list(spellings)) + 1] = 1 + np.arange(len(spellings))
-    fst.arcs["output"] = labels[fst.arcs["output"]]
-    return Filler(first_pass.digest, tuple(spellings.values()), graph)
 
 
 class Fill(NamedTuple):
@@ -95,8 +53,22 @@ class _Room(NamedTuple):
     finals: np.ndarray
     depths: np.ndarray
     triphones: Ints
+    senones: Ints
     arcs: np.ndarray
     bound: np.ndarray
+
+
+class _Ends(NamedTuple):
+    """How much of a room is in use."""
+
+    states: int
+    arcs: int
+    labels: int
+    words: int
+
+    @classmethod
+    def of(cls, graph: Graph, words: Sized) -> "_Ends":
+        return cls(len(graph.depths), len(graph.fst.arcs), len(graph.triphones), len(words))
 
 
 class Carrier:
@@ -106,13 +78,17 @@ class Carrier:
         self.first_pass, self.lm_weight = first_pass, lm_weight
         self.tags = tuple(filter(is_class_tag, lm.words))
         self.lexicon = first_pass.vocabulary.covering(set(lm.words) - set(self.tags))
-        self._graph, self._slots = _with_slots(self.lexicon, lm, self.tags)
-        fst, graph = self._graph.fst, self._graph
-        bound = bind(graph, first_pass.model, lm_weight)
+        graph, self._slots = _with_slots(first_pass, self.lexicon, lm, self.tags)
+        self._start, self._ends = graph.fst.start, _Ends.of(graph, self.lexicon.words)
+        own = _Room(
+            graph.fst.offsets, graph.fst.finals, graph.depths,
+            graph.triphones, first_pass.model.tree.senones(graph.triphones),
+            graph.fst.arcs, bind(graph, first_pass.model, lm_weight),
+        )  # fmt: skip
         # Each request in flight maps these files privately, so it copies only what it changes.
         self._files = [
             (_file_of(array), array.dtype, (len(array) + MAX_ARCS, *array.shape[1:]))
-            for array in (fst.offsets, fst.finals, graph.depths, graph.triphones, fst.arcs, bound)
+            for array in own
         ]
         self._idle: list[tuple[_Room, Buffers]] = []
 
@@ -130,39 +106,47 @@ class Carrier:
             self._idle.append((room, buffers))
 
     def _fill(self, room: _Room, buffers: Buffers, fillers: Mapping[str, Filler]) -> "Filled":
-        own, regions = self._graph, []
-        states, end, labels = len(own.depths), len(own.fst.arcs), len(own.triphones)
-        words = len(self.lexicon.words)
+        at, regions = self._ends, []
         for tag, door, back in self._slots:
-            room.arcs["cost"][door] = room.bound["cost"][door] = np.inf
-            if (filler := fillers.get(tag)) is None:
-                continue
-            graph, fst = filler.graph, filler.graph.fst
-            if filler.first_pass_digest != self.first_pass.digest:
-                raise InputError(f"{tag} was compiled for another first pass", "Compile it again")
-            if end + len(fst.arcs) + 2 > len(own.fst.arcs) + MAX_ARCS:
-                raise InputError(f"The classes have over {MAX_ARCS:,} arcs", "Shorten the lists")
-            regions.append(_Region(tag, end, words, filler.words))
-            new, size = slice(end, end + len(fst.arcs)), len(graph.depths)
-            room.offsets[states : states + size + 1] = end + fst.offsets
-            room.finals[states : states + size] = np.inf
-            room.depths[states : states + size] = graph.depths
-            room.triphones[labels : labels + len(graph.triphones)] = graph.triphones
-            room.arcs[new].view("V16")[:] = fst.arcs.view("V16")
-            room.bound[new].view("V16")[:] = bind(
-                graph, self.first_pass.model, self.lm_weight
-            ).view("V16")
-            targets = np.where(fst.arcs["target"] == size - 1, back, states + fst.arcs["target"])
-            for table in (room.arcs, room.bound):
-                table["target"][new] = targets
-                table["cost"][door], table["target"][door] = 0, states + fst.start
-            room.arcs["input"][new] += labels * (fst.arcs["input"] > 0)
-            room.arcs["output"][new] += words * (fst.arcs["output"] > 0)
-            states, end = states + size, new.stop
-            labels, words = labels + len(graph.triphones), words + len(filler.words)
-        fst = Fst(own.fst.start, room.offsets[: states + 1], room.arcs[:end], room.finals[:states])
-        graph = Graph(fst, room.triphones[:labels], room.depths[:states])
-        return Filled(graph, room.bound[:end], buffers, self.lexicon, regions)
+            entry = np.inf, back
+            if (filler := fillers.get(tag)) is not None:
+                regions.append(_Region(tag, at.arcs, at.words, filler.words))
+                entry = 0, at.states + filler.graph.fst.start
+                at = self._copy(tag, filler, room, at, back)
+            for table in room.arcs, room.bound:
+                table["cost"][door], table["target"][door] = entry
+        offsets, finals = room.offsets[: at.states + 1], room.finals[: at.states]
+        fst = Fst(self._start, offsets, room.arcs[: at.arcs], finals)
+        graph = Graph(fst, room.triphones[: at.labels], room.depths[: at.states])
+        return Filled(graph, room.bound[: at.arcs], self.lm_weight, buffers, self.lexicon, regions)
+
+    def _copy(self, tag: str, filler: Filler, room: _Room, at: _Ends, back: int) -> _Ends:
+        """Append a class whose paths go on in the state `back`. Returns the new ends."""
+        graph, fst = filler.graph, filler.graph.fst
+        if filler.first_pass_digest != self.first_pass.digest:
+            raise InputError(f"{tag} was compiled for another first pass", "Compile it again")
+        end = _Ends._make(map(add, at, _Ends.of(graph, filler.words)))
+        if max(map(sub, end, self._ends)) > MAX_ARCS:
+            remedy = "Shorten the lists, or use an n-gram model: a grammar copies a list many times"
+            raise InputError(f"With {tag}, the classes have over {MAX_ARCS:,} arcs", remedy)
+        np.add(fst.offsets, at.arcs, out=room.offsets[at.states : end.states + 1])
+        room.finals[at.states : end.states] = np.inf
+        room.depths[at.states : end.states] = graph.depths
+        room.triphones[at.labels : end.labels] = graph.triphones
+        room.senones[at.labels : end.labels] = filler.senones
+        new = slice(at.arcs, end.arcs)
+        _renumber(fst.arcs, at, len(graph.depths) - 1, back, room.arcs[new])
+        viterbi.bind(room.arcs[new], room.senones, float(self.lm_weight), room.bound[new])
+        return end
+
+
+@kernel
+def _renumber(arcs: np.ndarray, at: _Ends, sink: int, back: int, out: np.ndarray) -> None:
+    for a in range(len(arcs)):
+        arc, new = arcs[a], out[a]
+        new.input = arc.input + at.labels * (arc.input != 0)
+        new.output = arc.output + at.words * (arc.output != 0)
+        new.cost, new.target = arc.cost, back if arc.target == sink else arc.target + at.states
 
 
 class _Region(NamedTuple):
@@ -180,6 +164,7 @@ class Filled:
 
     graph: Graph
     bound: np.ndarray
+    lm_weight: float
     buffers: Buffers
     lexicon: Lexicon
     regions: list[_Region]
@@ -198,7 +183,10 @@ class Filled:
         """The lattice with one id a word, in a class or not, and the spelling of each id."""
         ids, numbers = np.unique(np.append(lattice.words, NO_WORD), return_inverse=True)
         said = [self.spelling(word) for word in ids[1:].tolist()]
-        spellings = {fold(word): word for word in said}  # a class's spelling comes last, and wins
+        spellings = {fold(word): word for word in said}
+        if len(spellings) < len(set(said)):  # The best path decides between `will` and `Will`.
+            best = lattice.words[lattice.best(lattice.scores(self.lm_weight))]
+            spellings |= {fold(w): w for w in map(self.spelling, best[best != NO_WORD].tolist())}
         places = {word: place for place, word in enumerate(spellings)}
         new = np.array([NO_WORD, *(places[fold(word)] for word in said)], np.int32)
         return replace(lattice, words=new[numbers[:-1]]), list(spellings.values())
@@ -218,7 +206,7 @@ class Filled:
 
 
 def _with_slots(
-    lexicon: Lexicon, lm: LanguageModel, tags: tuple[str, ...]
+    first_pass: FirstPass, lexicon: Lexicon, lm: LanguageModel, tags: tuple[str, ...]
 ) -> tuple[Graph, list[tuple[str, int, int]]]:
     """The graph, and for each slot its tag, the arc into its class, and the state after that."""
     fst, triphones, fills = compose_grammar(lexicon, lm, tags)
@@ -229,6 +217,8 @@ def _with_slots(
     stubs, nowhere = states + np.arange(len(slots)), states + len(slots)
     finals = np.append(fst.finals, np.full(len(slots) + 1, np.inf, np.float32))
     fst = Fst.build(fst.start, finals, fst.listed(), arcs(stubs, nowhere, 0, 0, np.inf))
+    if tags:
+        fst, triphones = open_joins(fst, triphones, first_pass, slots[:, 1], stubs)
     graph = arranged(fst, triphones, np.full(len(finals), _CARRIER_DEPTH, np.int16))
     doors = zip(slots.tolist(), fst.offsets[stubs].tolist(), strict=True)
     return graph, [(tags[tag], door, back) for (tag, back), door in doors]

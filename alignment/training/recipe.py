@@ -37,6 +37,8 @@ from bam.progress import Progress, silent
 
 MONO_HOURS, TRI_HOURS = 0.4, 1.5
 """The early stages only have to align well enough for the next, so they see part of the speech."""
+RESTART_SHARE = 0.02
+"""So many wrong transcripts have spoilt the flat start, and it is made again without them."""
 
 
 def train_first_pass(
@@ -95,6 +97,7 @@ class _Trainer:
         self.phones = len(lexicon.phones)
         self.unadapted: AcousticModel | None = None
         self.rejected: list[Skip] = []
+        self.screened = False
 
     def mono(self, final: bool) -> None:
         examples = sample_examples(self._originals(), MONO_HOURS, shortest=True)
@@ -109,8 +112,12 @@ class _Trainer:
             self._conclude()
 
     def tri(self, final: bool) -> None:
-        self._take(self.examples if final else sample_examples(self._originals(), TRI_HOURS))
-        if final:
+        self._take(sample_examples(self._originals(), TRI_HOURS))
+        self._screen()
+        if spoilt := len(self.rejected) > RESTART_SHARE * len(self.data.examples):
+            self.mono(final=False)
+        if final or spoilt:
+            self._take(self.examples if final else sample_examples(self._originals(), TRI_HOURS))
             self._screen()
         self._retie(final)
 
@@ -161,8 +168,10 @@ class _Trainer:
         return total / len(frames)
 
     def _screen(self) -> None:
-        """Drop wrong transcripts, once all are aligned and while the judge's features last."""
-        self._drop(find_mismatches(self.data, self.judge))
+        """Drop wrong transcripts, until all have been seen. The judge needs the first features."""
+        if not self.screened:
+            self.screened = len(self.data.examples) >= len(self._originals())
+            self._drop(find_mismatches(self.data, self.judge))
 
     def _drop(self, skips: list[Skip]) -> None:
         self.rejected += skips

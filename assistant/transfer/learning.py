@@ -1,6 +1,6 @@
 """From labelled sources and unlabelled targets to the targets' labels."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 
@@ -13,7 +13,7 @@ from assistant.transfer import qtl
 from assistant.transfer.classifier import TextClassifier
 from assistant.transfer.documents import Domain, Form, to_matrix, vocabulary
 from assistant.transfer.options import TransferOptions
-from assistant.transfer.weighting import feature_scales, weigh
+from assistant.transfer.weighting import feature_scales, weigh, weigh_all
 from bam.arrays import Doubles, Floats, Longs
 from bam.errors import InputError
 from bam.parallel import blas
@@ -25,6 +25,8 @@ PENALTY = 0.1
 START_PENALTY = 1.0
 """QTL needs only a direction, and one that rests on many words carries further."""
 REHEARSAL_ITERATIONS = 30
+LEAST_DOCUMENTS = 10
+"""For each class, in a target whose clusters are to mean something."""
 
 
 @dataclass(frozen=True)
@@ -33,14 +35,13 @@ class Transferred:
     names: list[str]
     """(C,) the labels."""
     columns: Mapping[str, int]
-    scales: Floats
-    domains: Sequence[csr_array]
-    """The weighted documents, the sources first."""
+    counts: Sequence[csr_array]
+    """Each domain's documents, the sources first."""
     classes: Sequence[Longs]
     """Of each domain's documents: given or inferred."""
     sources: int
     warning: str
-    """Why the labels are not QTL's, if they are not."""
+    """Why the labels are the regression's and not QTL's, if they are."""
 
     @property
     def labels(self) -> list[list[str]]:
@@ -49,8 +50,10 @@ class Transferred:
 
     def classifier(self) -> TextClassifier:
         """For new documents: a regression on the given and the inferred labels together."""
-        weights, biases = _regress(vstack(self.domains, "csr"), np.concatenate(self.classes))
-        return TextClassifier(self.form, self.names, self.columns, self.scales, weights, biases)
+        scales = feature_scales(self.counts)
+        documents = weigh(vstack(self.counts, "csr"), scales)
+        weights, biases = _regress(documents, np.concatenate(self.classes))
+        return TextClassifier(self.form, self.names, self.columns, scales, weights, biases)
 
 
 def transfer_labels(
@@ -65,20 +68,18 @@ def transfer_labels(
     columns = vocabulary(chain.from_iterable(domain.bags for domain in every), least=2)
     counts = [to_matrix(domain.bags, columns) for domain in every]
     _check(every, counts, len(sources), len(names))
-    scales = feature_scales(counts)
-    domains = [weigh(x, scales) for x in counts]
     numbers = {name: number for number, name in enumerate(names)}
     given = [np.array([numbers[label] for label in source.labels]) for source in sources]
 
     with blas().limit(limits=1):
-        warning, options = rehearse(domains, given, options)
-        classes = [*given, *infer_classes(domains, given, options, progress)]
+        warning, options = rehearse(counts, given, options)
+        classes = [*given, *infer_classes(counts, given, options, progress)]
     form = every[0].form
-    return Transferred(form, names, columns, scales, domains, classes, len(sources), warning)
+    return Transferred(form, names, columns, counts, classes, len(sources), warning)
 
 
 def rehearse(
-    domains: Sequence[csr_array], given: Sequence[Longs], options: TransferOptions
+    counts: Sequence[csr_array], given: Sequence[Longs], options: TransferOptions
 ) -> tuple[str, TransferOptions]:
     """A warning or "", and the options to go on with.
 
@@ -86,43 +87,48 @@ def rehearse(
     of the sources' documents play the target. QTL may trail the regression there by as much as
     the regression will lose on the real targets, which shows as a loss of its confidence.
     """
-    classes = np.concatenate(given)
+    if not (options.rehearse and options.iterations):
+        return "", options
+    classes, regression = np.concatenate(given), replace(options, iterations=0)
+    least = LEAST_DOCUMENTS * (classes.max() + 1)
+    if any(x.shape[0] < least for x in counts[len(given) :]):
+        return f"A target has under {least:,} documents", regression
     order = np.argsort(classes, kind="stable")
     odd = (np.arange(len(order)) - classes[order].searchsorted(classes[order])) % 2 == 1
-    if not (options.rehearse and options.iterations and odd.any()):
+    if not odd.any():
         return "", options
-    documents, shown, hidden = vstack(domains, "csr"), order[~odd], order[odd]
+    documents, shown, hidden = vstack(weigh_all(counts), "csr"), order[~odd], order[odd]
     weights, biases = _regress(documents[shown], classes[shown])
     beliefs = softmax(documents @ weights + biases, axis=1)
     shift = beliefs[hidden].max(axis=1).mean() - beliefs[len(classes) :].max(axis=1).mean()
 
     brief = replace(options, iterations=min(options.iterations, REHEARSAL_ITERATIONS))
-    (inferred,) = infer_classes([documents[shown], documents[hidden]], [classes[shown]], brief)
+    sources = vstack(counts[: len(given)], "csr")
+    (inferred,) = infer_classes([sources[shown], sources[hidden]], [classes[shown]], brief)
     plain, drifted = beliefs[hidden].argmax(axis=1) == classes[hidden], inferred == classes[hidden]
     noise = np.sqrt((plain != drifted).sum()) / len(hidden)
     if plain.mean() - drifted.mean() <= max(shift, 0) + noise:
         return "", options
     return (
-        f"Within the sources QTL gets {drifted.mean():.0%} right, and logistic regression"
-        f" {plain.mean():.0%}, so the labels are the regression's"
-    ), replace(options, iterations=0)
+        f"Within the sources QTL gets {drifted.mean():.0%}, against {plain.mean():.0%}",
+        regression,
+    )
 
 
 def infer_classes(
-    domains: Sequence[csr_array],
+    counts: Sequence[csr_array],
     given: Sequence[Longs],
     options: TransferOptions = TransferOptions(),
     progress: Progress = silent,
 ) -> list[Longs]:
-    """The classes of the weighted `domains` that follow those whose classes are `given`."""
-    sources = len(given)
-    penalty = START_PENALTY if options.iterations else PENALTY
-    weights, biases = _regress(vstack(domains[:sources], "csr"), np.concatenate(given), penalty)
-    scores = [x @ weights + biases for x in domains[sources:]]
+    """The classes of the domains (N, M) that follow those whose classes are `given`."""
+    sources, classes, domains = len(given), np.concatenate(given), weigh_all(counts)
     if not options.iterations:
-        return [own.argmax(axis=1) for own in scores]
-    known = [np.eye(len(biases))[classes] for classes in given]
-    factors = qtl.start(domains, [*known, *map(_first_memberships, scores)], options)
+        weights, biases = _regress(vstack(domains[:sources], "csr"), classes)
+        return [(x @ weights + biases).argmax(axis=1) for x in domains[sources:]]
+    known = [np.eye(classes.max() + 1)[own] for own in given]
+    guessed = _first_memberships(vstack(counts[:sources], "csr"), classes, counts[sources:])
+    factors = qtl.start(domains, [*known, *guessed], options)
     for done in qtl.descend(factors, domains, sources, options):
         progress("factorising", done, options.iterations)
     return [v.argmax(axis=1) for v in factors.memberships[sources:]]
@@ -139,10 +145,21 @@ def _regress(
     return np.ascontiguousarray(weights, np.float32), biases.astype(np.float32)
 
 
-def _first_memberships(scores: Floats) -> Doubles:
-    """A new domain shifts and shrinks all scores alike, which says nothing about a document."""
-    centred = scores - scores.mean(axis=0)
-    return softmax(centred / (2 * centred.std() + 1e-9), axis=1)
+def _first_memberships(
+    source: csr_array, classes: Longs, targets: Sequence[csr_array]
+) -> Iterator[Doubles]:
+    """Each target's V by logistic regression. It decides which cluster gets which label.
+
+    The source's own topic words mislead in a new domain. So a word counts as far as it is equally
+    common in both, and a cube root keeps a few strong words from outvoting many weak ones.
+    """
+    source = weigh(source)
+    weights = np.cbrt(_regress(source, classes, START_PENALTY)[0])
+    for target in map(weigh, targets):
+        rarer, commoner = np.sort([source.mean(axis=0), target.mean(axis=0)], axis=0)
+        scores = target @ (weights * (rarer / (commoner + 1e-12))[:, None] ** 2)
+        scores -= scores.mean(axis=0)
+        yield softmax(scores / (2 * scores.std() + 1e-9), axis=1)
 
 
 def _check(every: Sequence[Domain], counts: Sequence[csr_array], sources: int, names: int) -> None:

@@ -1,4 +1,4 @@
-"""Quadruple Transfer Learning (Pan et al., 2015): a tri-factorisation with four kinds of concept.
+"""Quadruple Transfer Learning: a tri-factorisation with four kinds of concept.
 
 Domain r's documents X (N, M) are modelled as V·H·U, the transpose of the paper's U·H·Vᵀ. V (N, C)
 holds their classes, H (C, K) the concepts of each class, and U (K, M) the words of each concept.

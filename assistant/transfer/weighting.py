@@ -1,7 +1,7 @@
 """From counts or tf-idf to the values that are factorised.
 
 Squared error suits noise of one size, but a count's variance grows with its mean. Roots tame a
-word's bursts within a document, and the χ² metric keeps common words from hiding the topics.
+word's bursts within a document, and scaling by rarity keeps common words from hiding the topics.
 """
 
 from collections.abc import Sequence
@@ -11,23 +11,27 @@ from scipy.sparse import csr_array
 
 from bam.arrays import Floats
 
+RARITY = 0.65
+"""A feature is divided by its mass to this power. One half would give the χ² metric."""
 SMOOTHING = 0.1
 """Added to each feature's mass, as a share of the mean mass."""
 
 
 def feature_scales(domains: Sequence[csr_array]) -> Floats:
-    """(M,) one over the root of each feature's mass, where every domain counts alike."""
-    mass = np.sum([_unit_rows(x.sqrt()).mean(axis=0) for x in domains], axis=0)
-    return ((mass + SMOOTHING * mass.mean()) ** -0.5).astype(np.float32)
+    """(M,) from each feature's mass, in which every domain counts alike."""
+    mass = np.sum([weigh(x).mean(axis=0) for x in domains], axis=0)
+    return ((mass + SMOOTHING * mass.mean() + 1e-12) ** -RARITY).astype(np.float32)
 
 
-def weigh(documents: csr_array, scales: Floats) -> csr_array:
+def weigh(documents: csr_array, scales: Floats | None = None) -> csr_array:
     """(N, M) with rows of length one, or empty."""
     roots = documents.sqrt()
-    roots.data *= scales[roots.indices]
-    return _unit_rows(roots)
+    if scales is not None:
+        roots.data *= scales[roots.indices]
+    roots.data /= np.sqrt(roots.power(2).sum(axis=1)).repeat(np.diff(roots.indptr))
+    return roots
 
 
-def _unit_rows(x: csr_array) -> csr_array:
-    x.data /= np.sqrt(x.power(2).sum(axis=1)).repeat(np.diff(x.indptr))
-    return x
+def weigh_all(domains: Sequence[csr_array]) -> list[csr_array]:
+    scales = feature_scales(domains)
+    return [weigh(x, scales) for x in domains]

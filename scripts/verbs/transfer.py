@@ -47,7 +47,7 @@ def transfer(
             result = transfer_labels(sources, targets, options, progress)
         labels = result.labels
         if result.warning:
-            say(f"{result.warning}. --no-rehearse insists on QTL")
+            say(f"Logistic regression gives the labels. {result.warning}. --no-rehearse forces QTL")
         if save:
             result.classifier().save(save)
     with atomic_text(output) as file:

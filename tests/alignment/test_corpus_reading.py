@@ -193,6 +193,14 @@ def test_a_command_runs_only_when_allowed(tmp_path):
     assert corpus.utterances[0].seconds == 0.5
 
 
+def test_a_stated_length_spares_opening_the_audio(tmp_path):
+    line = '{"audio": "gone.wav", "text": "a", "samples": %s, "rate": 8000}'
+    [utterance] = read_corpus(write(tmp_path / "c.jsonl", line % 12000)).utterances
+    assert (utterance.seconds, utterance.rate) == (1.5, 8000)
+    with pytest.raises(InputError, match=r"c.jsonl:1: .*not a count"):
+        read_corpus(write(tmp_path / "c.jsonl", line % 1.5))
+
+
 def test_a_url_stays_as_it_is(tmp_path):
     path = write(tmp_path / "c.jsonl", '{"id": 7, "audio": "s3://bucket/a.wav", "text": "x"}')
     corpus = read_corpus(path, measure=False)

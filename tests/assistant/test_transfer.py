@@ -145,6 +145,13 @@ def test_classes_that_are_not_topics_are_left_to_the_regression():
     assert agreement(forced.labels[0], target.labels) < 0.8
 
 
+def test_a_few_documents_of_one_class_are_not_split():
+    source = domain(0)
+    result = transfer_labels([source], [Domain("text", source.bags[:12:3])], SMALL)
+    assert result.labels == [["music"] * 4]
+    assert "under 30 documents" in result.warning
+
+
 def test_the_verb_labels_text_and_saves_a_classifier(tmp_path):
     source, target, out, saved = (tmp_path / n for n in ("s.csv", "t.csv", "out", "model.json"))
     write_table(source, ("text", "label"), zip(*texts(0), strict=True))

@@ -53,6 +53,8 @@ def spark(installed, monkeypatch):
     monkeypatch.setenv("SPARK_HOME", str(installed["spark"] / "pyspark"))
     monkeypatch.setenv("SPARK_SCALA_VERSION", "2.13")
     monkeypatch.setenv("SPARK_LOCAL_IP", "127.0.0.1")
+    yield
+    shutil.rmtree(installed["spark"] / "pyspark/work", ignore_errors=True)
 
 
 @pytest.fixture(scope="module")

@@ -219,7 +219,7 @@ def test_a_damaged_or_newer_model_is_refused_by_name(refusal, files, command, ki
 WRITERS = [
     pytest.param(line.split(), id=line.split()[0])
     for line in COMMANDS
-    if line.startswith(("lm", "first-pass", "tune", "rescore"))
+    if line.startswith(("lm", "first-pass", "decode", "tune", "rescore"))
 ]
 
 
