@@ -157,9 +157,10 @@ def _by_recording(
 
 
 def _tiers(parts: list[Timing], segments: Mapping[str, Utterance]) -> Tiers:
-    """Five tiers for each speaker, under the speaker's name if there are several."""
+    """Five tiers for each speaker or else channel, under its name if there are several."""
     own = [segments[timing.id] for timing in parts if timing.id in segments]
-    speakers = {u.id: f"{u.speaker} - " for u in own if u.speaker != u.id}
+    speakers = {u.id: f"channel {u.channel} - " for u in own if u.channel is not None}
+    speakers |= {u.id: f"{u.speaker} - " for u in own if u.speaker != u.id}
     several = len(set(speakers.values())) > 1
     tiers: Tiers = defaultdict(list)
     for timing in parts:

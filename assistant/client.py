@@ -93,7 +93,7 @@ class Client:
         for site in self.sites:
             try:
                 self._send(site, "DELETE", "")
-            except ConnectionError as error:
+            except (ConnectionError, Refusal) as error:
                 failures.append(str(error))
         if failures:
             raise ConnectionError(f"Some data may be left. {' '.join(failures)}")

@@ -15,7 +15,8 @@ from alignment.first_pass import FirstPass
 from alignment.hypotheses import draw_list
 from alignment.language.models import LanguageModel
 from alignment.search.beam import Beams, Search, Sweep
-from alignment.search.classes import Carrier, Fill, Filled, Filler
+from alignment.search.classes import Carrier, Fill, Filled
+from alignment.search.fillers import Filler
 from bam.arrays import Floats
 from bam.kernels import BLOCK
 from bam.nbest import NBest

@@ -2,7 +2,8 @@
 
 LOG/USER/ID.flac         the audio
 LOG/USER/ID.txt          its transcript, if the user has sent a correction
-LOG/recognitions.jsonl   an N-best file, whose lines also have the speaker and the best text
+LOG/recognitions.jsonl   an N-best file, whose lines also have the speaker, the best text, and the
+                         carrier: that text with tags in the place of the user's own entries
 """
 
 import fcntl
@@ -47,6 +48,11 @@ def request_id() -> str:
     return f"{datetime.now(UTC):%Y%m%d-%H%M%S%f}-{secrets.token_hex(6)}"
 
 
+def is_empty_log(corpus: Path) -> bool:
+    """As that of a site which has had no request yet."""
+    return (corpus / RECOGNITIONS).is_file() and not (corpus / RECOGNITIONS).stat().st_size
+
+
 def logged_recognitions(corpus: Path) -> list[NBest]:
     """The lists that lie beside a corpus, if it is a log."""
     if not (corpus / RECOGNITIONS).is_file():
@@ -82,13 +88,13 @@ class RequestLog:
         finally:
             self._open.pop(name, None)
 
-    def record(self, samples: Floats, rate: int, nbest: NBest) -> None:
+    def record(self, samples: Floats, rate: int, nbest: NBest, carrier: str) -> None:
         audio = BytesIO()
         soundfile.write(audio, samples.clip(-1, 1), rate, "PCM_16", format="FLAC")
         with _locked(self.folder):
             if (user := self._open.get(nbest.id)) is None:
                 return
-            fields = asdict(nbest) | {"speaker": user, "text": nbest.text}
+            fields = asdict(nbest) | {"speaker": user, "text": nbest.text, "carrier": carrier}
             line = json.dumps(fields, default=float).encode() + b"\n"
             write_bytes(self._folder(user) / f"{nbest.id}.flac", audio.getvalue())
             with self._lists.open("ab", buffering=0) as file:
@@ -109,16 +115,15 @@ class RequestLog:
             for name, owner in self._open.copy().items():
                 if owner == user:
                     self._open.pop(name, None)
-            if not (folder := self._folder(user)).is_dir():
-                return
-            names = {path.stem.encode() for path in folder.iterdir()}
+            mark = f'"speaker": "{require_user(user)}"'.encode()
             with (
                 self._lists.open("rb") as old,
                 atomic_path(self._lists) as new,
                 new.open("wb") as kept,
             ):
-                kept.writelines(x for x in old if names.isdisjoint(x.split(b'"', 4)[3:4]))
-            rmtree(folder)
+                kept.writelines(line for line in old if mark not in line)
+            if (folder := self._folder(user)).is_dir():
+                rmtree(folder)
 
     def _folder(self, user: str) -> Path:
         return self.folder / require_user(user)

@@ -11,7 +11,7 @@ from bam.errors import InputError
 from bam.text_output import atomic_text
 from bam.textfile import MAX_LINE_CHARACTERS, read_lines
 
-DELIMITERS = ",;\t|"
+DELIMITERS = "\t,;|"
 HEADER_LINES = 20
 """Titles and notes may stand above the header, which is one of a file's first so many lines."""
 
@@ -102,6 +102,7 @@ def _select(
                 raise InputError(problem, "Put quotes around text with a separator", path, number)
             cells += [""] * (width - len(cells))
         # Files that were joined with `cat` repeat their header.
-        if any(cells) and not (cells[first].lower() == header[first] and _folded(cells) == header):
+        repeated = width > 1 and cells[first].lower() == header[first] and _folded(cells) == header
+        if any(cells) and not repeated:
             chosen = (cells[place] for place in places)
             yield number, [c[1:] if c[:1] == "'" and _UNGUARD.match(c) else c for c in chosen]

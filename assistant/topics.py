@@ -65,6 +65,10 @@ class Profiles:
 
 def read_said(path: str | Path, encoding: str = "utf-8") -> Iterator[tuple[str, str]]:
     """(user, text) from CSV of user,text, JSON Lines of "speaker" and "text", or a corpus."""
+    if Path(path).is_dir():
+        from assistant.request_log import RECOGNITIONS
+
+        path = log if (log := Path(path, RECOGNITIONS)).is_file() else path
     if is_table(path):
         table = read_table(path, ("user", "text"), ("speaker", "text"), encoding=encoding)
         yield from ((user, text) for _, (user, text) in table.rows)

@@ -21,7 +21,7 @@ from alignment.adaptation.profile import Profile
 from alignment.first_pass import FirstPass
 from alignment.language.phrases import Phrases
 from alignment.language.spelling import fold
-from alignment.search.classes import Filler, compile_filler
+from alignment.search.fillers import Filler, compile_filler
 from assistant.user_cache import LocalCache, UserCache
 from assistant.user_store import PROFILE, UserStore
 from bam.errors import InputError

@@ -19,7 +19,8 @@ class InputError(Exception):
 
     def __str__(self) -> str:
         place = "".join(f"{part}:" for part in (self.path, self.line) if part is not None)
-        return f"{place} {self.problem}. {self.remedy}.".lstrip()
+        text = f"{place} {self.problem}. {self.remedy}.".lstrip()
+        return text.encode(errors="backslashreplace").decode()  # A file's name may be any bytes.
 
 
 @dataclass(frozen=True)

@@ -37,6 +37,12 @@ def remove_unlisted(folder: Location, kinds: Collection[str], listed: Collection
             remove_file(join(folder, name))
 
 
+def require_version(found: int, known: int, source: Location) -> None:
+    if found > known:
+        problem = f"Its format has version {found}; this program reads {known}"
+        raise InputError(problem, "Upgrade bam-asr", source)
+
+
 def seal(content: dict[str, Any], version: int) -> bytes:
     """A manifest as JSON, with its format's version and a checksum."""
     document = {"version": version, "checksum": json_digest(content), "content": content}
@@ -47,9 +53,7 @@ def unseal(data: bytes, version: int, source: Location) -> dict[str, Any]:
     """The inverse of `seal`. `source` is where the bytes are from, for messages."""
     try:
         document = json.loads(data)
-        if document["version"] > version:
-            problem = f"Its format has version {document['version']}; this program reads {version}"
-            raise InputError(problem, "Upgrade bam-asr", source)
+        require_version(document["version"], version, source)
         if json_digest(document["content"]) != document["checksum"]:
             raise damaged(source, "it fails its checksum")
     except (ValueError, KeyError, TypeError) as error:

@@ -50,10 +50,10 @@ class NBest:
         return self.hypotheses[0].text if self.hypotheses else ""
 
 
-def read_nbest(path: str | Path, encoding: str = "utf-8") -> Iterator[NBest]:
+def read_nbest(path: str | Path) -> Iterator[NBest]:
     """Yield the lists of a file. A `score` that comes without `am` and `lm` is read as `total`."""
     first_lines: dict[str, int] = {}
-    for number, line in read_lines(path, encoding):
+    for number, line in read_lines(path):
         if not line.strip():
             continue
         try:

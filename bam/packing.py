@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from bam.errors import InputError
-from bam.folder import damaged
+from bam.folder import damaged, require_version
 from bam.storage import Location
 
 _ALIGNMENT = 8
@@ -37,9 +37,7 @@ def unpack(kind: str, version: int, data: bytes, origin: Location) -> dict[str, 
     header, at = json.loads(data[8:end]), _padded(end)
     if header["kind"] != kind:
         raise InputError(f"This is a {header['kind']}", f"Give a {kind}", origin)
-    if header["version"] > version:
-        problem = f"Its format has version {header['version']}; this program reads {version}"
-        raise InputError(problem, "Upgrade bam-asr", origin)
+    require_version(header["version"], version, origin)
     fields, own = header["values"], bytearray(data)  # kernels want arrays that can be written
     for name, (dtype, shape) in header["arrays"].items():
         fields[name] = np.frombuffer(own, dtype, math.prod(shape), at).reshape(shape)

@@ -70,7 +70,9 @@ def aws_errors(place: str) -> Iterator[None]:
     try:
         yield
     except exceptions.ClientError as error:
-        if error.response["ResponseMetadata"]["HTTPStatusCode"] >= 500:
+        # Credentials that run out are no fault of the file, which must not be skipped for them.
+        expired = "Expired" in error.response.get("Error", {}).get("Code", "")
+        if expired or error.response["ResponseMetadata"]["HTTPStatusCode"] >= 500:
             raise ConnectionError(f"{place}: {error}") from error
         remedy = "Check the address, and that your AWS credentials allow this"
         raise InputError(str(error).rstrip("."), remedy, place) from error

@@ -158,7 +158,7 @@ def local_copy(location: Location) -> Path:
 def _remote(url: Location) -> Remote:
     scheme = str(url).partition("://")[0]
     if scheme not in ("s3", "hdfs"):
-        raise InputError(f"{scheme}:// is not supported", "Use a path, s3:// or hdfs://", url)
+        raise InputError(f"{scheme}:// is not supported", "Use a path, s3:// or hdfs://")
     return _connect(scheme, os.getpid())
 
 

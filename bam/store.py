@@ -1,13 +1,12 @@
 """What scoring needs of a model, wherever the model is kept."""
 
 from dataclasses import dataclass
-from typing import Any, Protocol, Self
+from typing import Any, Protocol
 
 import numba
-import numpy as np
 from numba.extending import intrinsic
 
-from bam.arrays import Floats, Longs, offsets_of
+from bam.arrays import Floats, Longs
 from bam.model import Manifest
 from bam.mphone import Keys
 
@@ -29,16 +28,6 @@ class Mixtures:
     """Numbers in a row."""
     memory: object
     """Whatever keeps the addresses valid."""
-
-    @classmethod
-    def packed(cls, counts: Longs, sizes: Longs, rows: Floats) -> Self:
-        """From the rows of all mixtures, one after another."""
-        rows = np.require(rows, np.float32, ["C", "A"])
-        offsets = offsets_of(sizes)
-        if offsets[-1] != len(rows):
-            raise ValueError(f"{len(rows)} rows for mixtures of {offsets[-1]} Gaussians")
-        addresses = rows.ctypes.data + offsets[:-1] * rows.strides[0]
-        return cls(counts, np.diff(offsets), addresses, rows.shape[1], rows)
 
     def rows(self, entry: int) -> Floats:
         """A copy of one mixture's rows."""

@@ -47,7 +47,8 @@ def read_lines(path: str | PathLike[str], encoding: str = "utf-8") -> Iterator[t
 def _wrong_encoding(encoding: str, path: str | PathLike[str], line: int) -> InputError:
     return InputError(
         f"The file is not text in the {encoding} encoding",
-        "Save it as UTF-8, or name its encoding with --encoding (such as utf-16 or latin-1)",
+        "Save it as UTF-8. Unless it is a language model or N-best JSON, --encoding may name"
+        " another (such as utf-16 or latin-1)",
         path,
         line,
     )

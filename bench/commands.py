@@ -32,7 +32,7 @@ from alignment.language.interpolation import interpolate
 from alignment.language.kneser_ney import KneserNeyOptions, estimate
 from alignment.language.lexicon import read_lexicon
 from alignment.language.phrases import Phrases
-from alignment.search.classes import compile_filler
+from alignment.search.fillers import compile_filler
 from alignment.training.options import FirstPassOptions
 from alignment.training.recipe import train_first_pass
 from bam.nbest import read_nbest, write_nbest

@@ -16,7 +16,7 @@ import commands
 import numpy as np
 import soundfile
 
-from alignment.search.classes import Filler, compile_filler
+from alignment.search.fillers import Filler, compile_filler
 from assistant.recogniser import Recogniser
 from bam.parallel import blas
 from bam.wer import WordErrors, correct_words, word_errors

@@ -2,20 +2,22 @@
 
 Our side is the command line, start-up included. Kaldi's finished stages are not run again, so
 begin with an empty work folder for times from one run.
+
+Usage: python bench/kaldi.py [whole] [tenth]
 """
 
 import json
 import shutil
+import sys
 from collections import defaultdict
 
 import numpy as np
-from setting import LEXICON, SPLITS, TRIGRAM, WORK, bam, print_table, run_kaldi, wer
-from systems import System
+from setting import LEXICON, TRIGRAM, WORK, bam, print_table, run_kaldi, share, wer
 
 from serving.launcher import serve
 
-OURS, THEIRS = WORK / "speed", WORK / "kaldi-train"
-TRAIN, ALL, TEST = (SPLITS / name for name in ("train", "all", "test"))
+SIZES = {"whole": (1, 2500, 15000), "tenth": (10, 700, 5000)}
+"""The step through each split's utterances, and Kaldi's leaves and Gaussians."""
 
 
 def word_times(path):
@@ -33,48 +35,52 @@ def boundary_gaps(ours, theirs):
     return 1000 * abs(np.subtract(*times)).ravel()
 
 
-def rescoring(lists, decoding):
+def rescoring(lists, test, model, decoding):
     """Of the lists that took `decoding` seconds to make. The cluster's client starts cold."""
-    model, _ = System("train", "sat").model("all", ALL)
-    rescore = "rescore", lists, "--corpus", TEST, "-o", OURS / "rescored.jsonl", "--model"
+    rescore = "rescore", lists, "--corpus", test, "-o", lists.with_stem("rescored"), "--model"
     embedded, _ = bam(*rescore, model)
     with serve(model, shards=3, replicas=0) as address:
         cluster, _ = bam(*rescore, address)
     print(
         f"Rescoring those 100-best lists: {embedded:.1f} s, {embedded / decoding:.2f} of decoding. "
-        f"From three shards: {cluster:.1f} s, {cluster / embedded:.2f} times as long"
+        f"From three shards: {cluster:.1f} s, {cluster / embedded:.2f} times as long\n"
     )
 
 
-def main():
-    kaldi, kaldi_wer = run_kaldi(THEIRS, "train", 2500, 15000, ALIGN=ALL)
-    shutil.rmtree(OURS, ignore_errors=True)
-    sat, lda, lists = OURS / "sat.h5", OURS / "lda.h5", OURS / "test.jsonl"
-    bam("demo", "-o", OURS / "demo")  # so that the kernels are compiled
-    bam("first-pass", TRAIN, "--lexicon", LEXICON, "--recipe", "lda", "-o", lda)
+def compare(size):
+    step, leaves, gaussians = SIZES[size]
+    ours, theirs = WORK / f"speed-{size}", WORK / f"kaldi-{size}"
+    train, every, test = (share(name, step) for name in ("train", "all", "test"))
+    kaldi, kaldi_wer = run_kaldi(theirs, "train", leaves, gaussians, step, ALIGN=every)
+    shutil.rmtree(ours, ignore_errors=True)
+    sat, lda, lists = ours / "sat.h5", ours / "lda.h5", ours / "test.jsonl"
+    bam("demo", "-o", ours / "demo")  # so that the kernels are compiled
+    bam("first-pass", train, "--lexicon", LEXICON, "--recipe", "lda", "-o", lda)
     aligning = ["features-align", "align"]
     jobs = [
         ("Train on `train`, audio to SAT model", ["features-train", "mono", "tri", "lda", "sat"],
-         ("first-pass", TRAIN, "--lexicon", LEXICON, "-o", sat)),
+         ("first-pass", train, "--lexicon", LEXICON, "-o", sat)),
         ("Build the graph and decode `test`", ["features-test", "graph-sat", "decode-sat-test"],
-         ("decode", TEST, "--first-pass", sat, "--lm", TRIGRAM, "-o", lists)),
+         ("decode", test, "--first-pass", sat, "--lm", TRIGRAM, "-o", lists)),
         ("Align `all` with the LDA model", aligning,
-         ("align", ALL, "--first-pass", lda, "--format", "ctm", "-o", OURS / "aligned")),
+         ("align", every, "--first-pass", lda, "--format", "ctm", "-o", ours / "aligned")),
         ("Train a BAM on `all`, against Kaldi's aligning alone", aligning,
-         ("train", ALL, "--first-pass", lda, "-o", OURS / "model")),
+         ("train", every, "--first-pass", lda, "-o", ours / "lda-model")),
     ]  # fmt: skip
     rows, seconds = [], {}
     for name, stages, command in jobs:
-        theirs, (ours, _) = sum(kaldi[stage] for stage in stages), bam(*command)
-        seconds[command[0]] = ours
-        rows.append((name, f"{theirs:.1f}", f"{ours:.1f}", f"{theirs / ours:.1f}×"))
-    print_table(("Job", "Kaldi, s", "bam, s", "Ratio"), rows)
-    print(f"WER on `test`: Kaldi {kaldi_wer:.2f}, bam {wer(TEST, lists)['wer']:.2f} (not tuned)")
-    gaps = boundary_gaps(OURS / "aligned/words.ctm", THEIRS / "exp/aligned/ctm")
+        peer, (own, _) = sum(kaldi[stage] for stage in stages), bam(*command)
+        seconds[command[0]] = own
+        rows.append((name, f"{peer:.1f}", f"{own:.1f}", f"{peer / own:.1f}×"))
+    print_table((f"Job, {size}", "Kaldi, s", "bam, s", "Ratio"), rows)
+    print(f"WER on `test`: Kaldi {kaldi_wer:.2f}, bam {wer(test, lists)['wer']:.2f} (not tuned)")
+    gaps = boundary_gaps(ours / "aligned/words.ctm", theirs / "exp/aligned/ctm")
     print(f"Word boundaries: {np.median(gaps):.0f} ms from Kaldi's in the median, of {len(gaps):,}")
     print("Kaldi's stages, s:", json.dumps(kaldi), flush=True)
-    rescoring(lists, seconds["decode"])
+    bam("train", every, "--first-pass", sat, "-o", ours / "model")
+    rescoring(lists, test, ours / "model", seconds["decode"])
 
 
 if __name__ == "__main__":
-    main()
+    for chosen in sys.argv[1:] or SIZES:
+        compare(chosen)

@@ -37,6 +37,17 @@ def wer(corpus, lists, *more):
     return json.loads(bam("wer", corpus, lists, "--json", *more)[1])
 
 
+def share(name, step):
+    """A Kaldi data directory with every `step`th utterance of a split."""
+    if step == 1:
+        return SPLITS / name
+    (target := WORK / f"{name}-every-{step}").mkdir(exist_ok=True)
+    for file in "text", "utt2spk", "wav.scp":
+        lines = sorted((SPLITS / name / file).read_text().splitlines(keepends=True))
+        (target / file).write_text("".join(lines[::step]))
+    return target
+
+
 def kept(name, measure):
     """What `measure()` returns, from the work folder if an earlier run got that far."""
     path = WORK / "results" / f"{name}.json"
@@ -53,9 +64,9 @@ def print_table(header, rows):
     print()
 
 
-def run_kaldi(work, train, leaves, gaussians, **settings):
+def run_kaldi(work, train, leaves, gaussians, step=1, **settings):
     """Kaldi's recipe. Returns each stage's wall-clock seconds, and the WER on `test`."""
-    corpora = (SPLITS / name for name in (train, "dev", "test"))
+    corpora = (share(name, step) for name in (train, "dev", "test"))
     script = folder("BAM_PEERS") / "kaldi.sh"
     environment = os.environ | {name: str(value) for name, value in settings.items()}
     timed("bash", script, *corpora, LEXICON, TRIGRAM, work, leaves, gaussians, env=environment)

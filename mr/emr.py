@@ -72,6 +72,7 @@ def emr_conf(folder: Path, output: str | None, options: EmrOptions) -> dict[str,
         "tags": _REQUIRED_TAG | pairs(options.tags),
         "bootstrap": [f"sudo sh {files} {PREFIX}"],
         "python_bin": [f"{PREFIX}/bin/python"],
+        "cleanup": ["TMP"],
         "cloud_tmp_dir": output and join(output, "tmp/"),
         # This wait before the launch was for S3, which no longer needs it. New roles do.
         "cloud_fs_sync_secs": _IAM_DELAY_SECONDS if options.create_roles else 0,

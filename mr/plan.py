@@ -121,7 +121,7 @@ def _predict_counts(
     # As in a back-off language model, each M-phone's visits in the sample overstate its rate in
     # the rest by a discount, and the frames so freed go to M-phones that the sample lacks. Chao's
     # estimator says how many of those there are.
-    once, twice = (np.count_nonzero(~is_bare & (visits == k)) for k in (1, 2))
+    once, twice = (int((~is_bare & (visits == k)).sum()) for k in (1, 2))
     discount = once / max(once + 2 * twice, 1)
     freed = counts[~is_bare] * discount / visits[~is_bare] * max(1 - 1 / scale, 0)
     unseen = int(min(once**2 / max(2 * twice, 1), once * max(scale - 1, 0)))

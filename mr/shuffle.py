@@ -68,12 +68,13 @@ def _merge(parts: Sequence[_Part], dim: int) -> Iterator[Records]:
 
 
 def _open_part(path: Path, bucket: int, job: JobSpec) -> _Part:
+    table = 16 * (job.buckets + 1)
     with path.open("rb", buffering=0) as file:
-        bounds = np.frombuffer(file.read(16 * (job.buckets + 1)), np.int64).reshape(-1, 2)
-        (record, frame), (end, _), (records, frames) = bounds[[bucket, bucket + 1, -1]].tolist()
-        file.seek(bounds.nbytes + record * _HEADER.itemsize)
+        rows = os.pread(file.fileno(), 32, 16 * bucket) + os.pread(file.fileno(), 16, table - 16)
+        record, frame, end, _, records, frames = np.frombuffer(rows, np.int64).tolist()
+        file.seek(table + record * _HEADER.itemsize)
         headers = np.frombuffer(file.read((end - record) * _HEADER.itemsize), _HEADER, end - record)
-    ranks_at = bounds.nbytes + records * _HEADER.itemsize
+    ranks_at = table + records * _HEADER.itemsize
     return _Part(
         str(path), headers, ranks_at + 8 * frame, ranks_at + 8 * frames + 4 * job.dim * frame
     )

@@ -5,8 +5,6 @@ from typing import Annotated
 
 from cyclopts import Parameter, validators
 
-from mr.options import Runner
-
 
 def _require_local(_: type, path: Path) -> None:
     """`Path` would make a local folder called `s3:` of a URL."""
@@ -16,7 +14,6 @@ def _require_local(_: type, path: Path) -> None:
 
 FLAT = Parameter(name="*")
 """Makes each field of an options class a flag, with that class's default and description."""
-CLUSTER = Parameter(name="*", group="Cluster")
 SWITCH = Parameter(negative=())
 POSITIVE = Parameter(validator=validators.Number(gte=1))
 
@@ -41,5 +38,4 @@ WeightsPath = Annotated[Path | None, Parameter(help="A file that `bam tune` or `
 Lists = Annotated[
     Path, Parameter(help="N-best lists: JSON Lines, Kaldi's archives or Sphinx's files.")
 ]
-RunnerName = Annotated[Runner, Parameter(help="What runs the tasks.")]
 Json = Annotated[bool, SWITCH, Parameter(help="Print JSON.")]

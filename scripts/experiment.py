@@ -8,10 +8,11 @@ from typing import Annotated
 
 import numpy as np
 
+from alignment.corpus.audio import model_rate, require_bandwidth
 from alignment.corpus.check import check_corpus
 from alignment.corpus.groups import speaker_groups
 from alignment.corpus.reading import ReadOptions, check_losses, read_corpus
-from alignment.corpus.utterance import merge
+from alignment.corpus.utterance import Corpus, merge
 from alignment.decoding import Decoded, Decoder
 from alignment.first_pass import FirstPass
 from alignment.hypotheses import LIST_SIZE, best_list
@@ -97,14 +98,15 @@ def run_experiment(
             lm = ledger.stage("lm", (run.transcribed.texts, lexicon), [OWN_LM], run.build_lm)
         inputs = run.train.stamp, lexicon, e.first_pass
         first_pass = ledger.stage("first-pass", inputs, [FIRST_PASS], run.train_first_pass)
-        decoding = first_pass, lm, e.beams, e.nbest, run.dev.stamp
+        decoding = first_pass, lm, e.beams, run.dev.stamp
         calibration = ledger.stage("decode-dev", decoding, [FIRST_WEIGHTS], run.tune_first_pass)
         sources = run.transcribed.stamp, run.logs and (run.logs.stamp, lm, calibration)
         model = ledger.stage(
             "train", (first_pass, sources, e.training), [f"{MODEL}/{MANIFEST}"], run.train_model
         )
         weights = ledger.stage("tune", (decoding, model), [WEIGHTS], run.tune_model)
-        testing = decoding, calibration, model, weights, run.test.stamp, run.references.texts
+        tuned = decoding, calibration, model, weights
+        testing = *tuned, e.nbest, run.test.stamp, run.references.texts
         ledger.stage("decode-test", testing, [*LISTS, DETAILS], run.decode_test)
 
         before, after = (evaluate(run.references, read_nbest(folder / name)) for name in LISTS)
@@ -124,23 +126,28 @@ class _Run:
         e = self.experiment = experiment
         self.folder, self.jobs, self.progress = folder, jobs, progress
         self.lexicon = read_lexicon(e.lexicon, e.reading.encoding) if e.lexicon else None
-        self.lm = read_arpa(e.lm, e.reading.encoding) if e.lm else None
+        self.lm = read_arpa(e.lm) if e.lm else None
         self.train, self.test = read_corpus(e.train, e.reading), read_corpus(e.test, e.reading)
         self.references = read_corpus(e.test, e.reading, measure=False)
-        self.transcribed = merge(
-            [self.train, *([read_corpus(e.extra, e.reading)] if e.extra else [])]
-        )
-        self.logs = read_corpus(e.logs, e.reading, transcribed=False) if e.logs else None
         given = [self.train, self.test, *([read_corpus(e.dev, e.reading)] if e.dev else [])]
         for corpus in given:
             check_losses(corpus.skipped, len(corpus.skipped) + len(corpus.utterances))
-        self.dev = given[-1]
-        if not e.dev:
-            self.train, self.dev = hold_out(self.train)
-            self.transcribed = without(self.transcribed, self.dev)
-            self.logs = self.logs and without(self.logs, self.dev)
+        self.train, self.dev = (self.train, given[-1]) if e.dev else hold_out(self.train)
+        self.transcribed, self.logs = self.train, None
+        if e.extra:
+            self.transcribed = merge([self.train, self._unseen(read_corpus(e.extra, e.reading))])
+        if e.logs:
+            self.logs = self._unseen(read_corpus(e.logs, e.reading, transcribed=False))
+
+    def _unseen(self, corpus: Corpus) -> Corpus:
+        """Added speech is often a whole collection, with the dev and test sets in it."""
+        return without(corpus, merge([self.dev, self.test]))
 
     def check(self) -> None:
+        rate = model_rate(self.train.utterances)
+        for corpus in self.transcribed, self.dev, self.test:
+            median = sorted(corpus.utterances, key=lambda u: u.rate)[len(corpus.utterances) // 2]
+            require_bandwidth(median.audio, median.rate, rate)
         lm_words = self.lm.words if self.lm else None
         vocabulary = choose_vocabulary(
             self.transcribed.texts, self.lexicon, g2p=self.experiment.first_pass.g2p

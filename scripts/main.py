@@ -1,6 +1,7 @@
 """The `bam` command. A verb's module is imported only when it is called."""
 
 import os
+import re
 import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
@@ -47,6 +48,7 @@ def make_app() -> "App":
         default_parameter=Parameter(negative_iterable=()),
         version=_version,
         exit_on_error=False,
+        print_error=False,
         suppress_keyboard_interrupt=False,
         result_action="return_none",
     )
@@ -69,7 +71,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
     try:
         make_app()(arguments)
-    except CycloptsError:
+    except CycloptsError as error:
+        print("bam:", re.sub(r"://\S*@", "://", str(error)), file=sys.stderr)  # without passwords
         return BAD_INPUT
     except InputError as error:
         print(f"bam: {error}", file=sys.stderr)

@@ -15,5 +15,6 @@ def check_output(output: Location, *inputs: str | PathLike[str] | None) -> None:
         return
     require_writable(Path(output))
     read = {Path(path, name).resolve() for path in inputs if path for name in ("", *_KALDI_FILES)}
+    read |= {path.with_suffix(".transcription") for path in read if path.suffix == ".fileids"}
     if Path(output).resolve() in read and Path(output).exists():
         raise InputError("The output would replace an input", "Choose another output", output)

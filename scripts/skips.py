@@ -56,6 +56,12 @@ def record_skips(skips: Sequence[Skip], folder: Location, output: str) -> None:
         say(f"{output}: skipped {len(skips):,} utterance{'s' * (len(skips) > 1)}; see {path}")
 
 
+def say_skipped(skips: Iterable[Skip]) -> None:
+    """For a verb that has no folder to list them in."""
+    for skip in skips:
+        say(f"Skipped {skip.id}: {skip.reason}")
+
+
 def report_unknown(corpus: Corpus, lexicon: Lexicon) -> dict[str, int]:
     """Say how much of the transcripts the lexicon lacks, and return those words with counts."""
     said = count_words(corpus.texts, lexicon)

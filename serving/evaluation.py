@@ -49,6 +49,11 @@ def scored_words(text: str) -> list[str]:
     return [fold(word) for word in split_words(text)]
 
 
+def stranger(name: str) -> InputError:
+    problem = f"There is a list for {name!r}, but the corpus has no such utterance"
+    return InputError(problem, "Give the corpus that the lists were decoded from")
+
+
 def evaluate(corpus: Corpus, lists: Iterable[NBest]) -> Evaluation:
     """Score the lists, whatever their letter case and punctuation.
 
@@ -61,8 +66,7 @@ def evaluate(corpus: Corpus, lists: Iterable[NBest]) -> Evaluation:
     best, oracle = dict.fromkeys(pending, WordErrors()), WordErrors()
     for nbest in lists:
         if nbest.id not in ids:
-            problem = f"There is a list for {nbest.id!r}, but the corpus has no such utterance"
-            raise InputError(problem, "Give the corpus that the lists were decoded from")
+            raise stranger(nbest.id)
         if (reference := pending.pop(nbest.id, None)) is not None:
             hypotheses = [scored_words(h.text) for h in nbest.hypotheses] or [[]]
             best[nbest.id] = word_errors(reference, hypotheses[0])

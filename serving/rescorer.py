@@ -1,9 +1,12 @@
 """Ranking hypotheses anew with a back-off acoustic model."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass
-from itertools import chain
+from functools import reduce
+from itertools import chain, compress
+from operator import and_
 
 import numpy as np
 
@@ -30,6 +33,7 @@ from bam.scoring import ScoringOptions, score_paths, score_triphones
 from bam.storage import Location
 from bam.store import Store
 from bam.weights import Weights
+from serving.evaluation import stranger
 from serving.ranking import rank
 from serving.stores import open_store
 
@@ -90,10 +94,7 @@ class Rescorer:
         by_id = {nbest.id: nbest for nbest in lists}
         known = {u.id for u in corpus.utterances} | {skip.id for skip in corpus.skipped}
         if strangers := by_id.keys() - known:
-            problem = (
-                f"There is a list for {min(strangers)!r}, but the corpus has no such utterance"
-            )
-            raise InputError(problem, "Give the corpus that the lists were decoded from")
+            raise stranger(min(strangers))
         wanted = by_id.keys() - done
         groups = [g for g in speaker_groups(corpus.utterances) if any(u.id in wanted for u in g)]
         yield from (Rescored(by_id[s.id], skip=s) for s in corpus.skipped if s.id in wanted)
@@ -146,9 +147,15 @@ class Rescorer:
     def _rescore(self, clip: Clip, nbest: NBest, lexicon: Lexicon) -> Rescored:
         if not nbest.hypotheses:
             return Rescored(nbest)
-        words = [lexicon.encode(hypothesis.text)[1] for hypothesis in nbest.hypotheses]
+        spelled, words = zip(*(lexicon.encode(h.text) for h in nbest.hypotheses), strict=True)
         routes = align_alternatives(lexicon, words, self.first_pass.model, clip.frames)
-        judged = {i: r.path for i, r in enumerate(routes) if r and UNKNOWN not in words[i]}
+        # An unknown word is aligned as noise, which is fair only if every hypothesis has it.
+        unknown = [Counter(compress(s, w == UNKNOWN)) for s, w in zip(spelled, words, strict=True)]
+        shared = reduce(and_, unknown)
+        judged = {i: r.path for i, r in enumerate(routes) if r and unknown[i] == shared}
+        if not judged:
+            reason = "Each hypothesis has an unknown word of its own, or cannot be aligned."
+            return Rescored(nbest, Skip(nbest.id, reason))
         bam = np.full(len(routes), np.nan)
         bam[list(judged)] = self._score_paths(clip.frames, list(judged.values()))
         _, ranked = rank(nbest.hypotheses, bam, self.weights)

@@ -186,7 +186,8 @@ def connect(node: Node, address: Address) -> redis.Connection:
     return (redis.SSLConnection if address.tls else redis.Connection)(
         host=node.host,
         port=node.port,
-        username=address.user or None,
+        # A server without a password accepts any, if it comes with the default user's name.
+        username=address.user or ("default" if address.password else None),
         password=address.password or None,
         protocol=2,
         socket_timeout=TIMEOUT,

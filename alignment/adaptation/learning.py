@@ -121,7 +121,7 @@ class _Learner:
     def transformed(self, labels: _Labels, method: Method) -> Profile:
         used = labels.weights > 0
         data = self._plain[used], labels.senones[used], labels.weights[used]
-        shape: fmllr.Shape = method if method in ("offset", "diagonal") else "full"  # type: ignore[assignment]
+        shape: fmllr.Shape = method if method in ("offset", "diagonal") else "full"
         transform = fmllr.fit(self.first_pass.model, *data, shape=shape)
         return replace(self.blank, method=method, transform=transform.astype(np.float32))
 

@@ -47,8 +47,8 @@ class MeanAdapter:
     def shifts(self, stats: Doubles, *, each_mean: bool) -> MeanShifts:
         """What `adapted` does, small enough to store: MLLR, and MAP for the most heard means."""
         regressions, _, own = self._estimate(stats)
-        heard = np.argsort(-stats[:, -1], kind="stable")[: STORED_MEANS * each_mean]
-        heard = np.sort(heard[stats[heard, -1] >= 1]).astype(np.int32)
+        most = np.argsort(-stats[:, -1], kind="stable")[: STORED_MEANS * each_mean]
+        heard = np.sort(most[stats[most, -1] >= 1]).astype(np.int32)
         return MeanShifts(regressions.astype(np.float16), heard, own[heard].astype(np.float16))
 
     def shifted(self, stored: MeanShifts) -> AcousticModel:

@@ -39,7 +39,8 @@ class Profile:
     def of_nobody(cls, first_pass: FirstPass) -> Self:
         """The profile that changes nothing."""
         mean = np.zeros(first_pass.mfcc.cepstra, np.float32)
-        return cls(first_pass.digest, "offset", 0, mean, np.float32(fmllr.identity(first_pass.dim)))
+        transform = fmllr.identity(first_pass.dim).astype(np.float32)
+        return cls(first_pass.digest, "offset", 0, mean, transform)
 
     def centre(self, total: np.ndarray, count: int) -> Floats:
         """What to subtract from `count` cepstra that sum to `total`."""

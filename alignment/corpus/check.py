@@ -41,7 +41,6 @@ class Findings:
     speakers: int
     sample_rates: dict[int, int]
     """Utterances at each rate."""
-    model_rate: int
     skipped: tuple[Skip, ...]
     words: int
     unknown_words: dict[str, int]
@@ -124,7 +123,6 @@ def check_corpus(
         hours=sum(utterance.seconds for utterance in usable) / 3600,
         speakers=len({utterance.speaker for utterance in usable}),
         sample_rates=dict(Counter(utterance.rate for utterance in usable).most_common()),
-        model_rate=rate,
         skipped=checked.skipped,
         words=said.total(),
         unknown_words=unknown_words(said, lexicon),

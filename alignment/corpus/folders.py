@@ -21,6 +21,8 @@ from bam.errors import InputError, Skip
 
 Files = dict[str, dict[str, str]]
 """Paths by their relative stem, then by their suffix in lower case."""
+_TRANSCRIPTS = ".lab", ".txt", ".textgrid"
+_UNREAD_AUDIO = {".aac", ".amr", ".m4a", ".mkv", ".mov", ".mp4", ".pcm", ".raw", ".webm", ".wma"}
 
 
 def read_folder(root: Path, options: ReadOptions) -> Iterator[Entry | Skip]:
@@ -42,12 +44,13 @@ def _read_files(files: Files, options: ReadOptions) -> Iterator[Entry | Skip]:
             table = read_table(Path(found[".txt"]), options)
             listed |= {folder + name: line for name, line in table.items()}
 
-    stems = [stem for stem, found in files.items() if found.keys() & {*AUDIO_SUFFIXES, ".lab"}]
+    stems = [stem for stem, found in files.items() if _is_utterance(found)]
     for stem, name in zip(stems, short_ids(stems), strict=True):
         found = files[stem]
         audio = next((found[suffix] for suffix in AUDIO_SUFFIXES if suffix in found), None)
         if audio is None:
-            yield without_audio(name, Line("", Path(found[".lab"])))
+            transcript = next(found[suffix] for suffix in _TRANSCRIPTS if suffix in found)
+            yield without_audio(name, Line("", Path(transcript)))
         elif stem in listed:
             speaker = stem.rpartition("/")[2].partition("-")[0]
             yield Entry(Utterance(name, audio, speaker), listed.pop(stem))
@@ -55,6 +58,12 @@ def _read_files(files: Files, options: ReadOptions) -> Iterator[Entry | Skip]:
             speaker = stem.rpartition("/")[0] or name
             yield from _with_transcript(Utterance(name, audio, speaker), found, options)
     yield from (without_audio(stem.rpartition("/")[2], line) for stem, line in listed.items())
+
+
+def _is_utterance(found: dict[str, str]) -> bool:
+    """A lone `.txt` may be a README, but one beside an `.m4a` has lost its audio."""
+    transcripts = _TRANSCRIPTS if found.keys() & _UNREAD_AUDIO else (".lab", ".textgrid")
+    return not found.keys().isdisjoint((*AUDIO_SUFFIXES, *transcripts))
 
 
 def _with_transcript(

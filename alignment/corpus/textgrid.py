@@ -1,5 +1,6 @@
 """Segments from Praat's TextGrids: a tier for each speaker, an interval for each utterance."""
 
+import codecs
 import re
 from dataclasses import replace
 from pathlib import Path
@@ -9,11 +10,13 @@ from praatio.utilities.textgrid_io import parseTextgridStr
 
 from alignment.corpus.entries import Entry, Line, ReadOptions, parse_segment
 from alignment.corpus.utterance import Utterance
+from bam.storage import read_bytes
 from bam.textfile import read_lines
 
 _NOT_SPEAKERS = frozenset(
     {"notes", "comments", "words", "phones", "word scores", "phone scores", "utterance score"}
 )
+_UTF16_MARKS = codecs.BOM_UTF16_BE, codecs.BOM_UTF16_LE
 _TIER_COUNT = re.compile(r"<exists>\s+(?:size ?= ?)?(\d+)")
 _ENTRY_COUNT = re.compile(
     r'^[ \t]*(?:(?:intervals|points): ?size ?= ?|"(?:Interval|Text)Tier"\n.*\n.*\n.*\n)(\d+)', re.M
@@ -24,7 +27,9 @@ _ENTRY_COUNT = re.compile(
 def read_textgrid(path: Path, recording: Utterance, options: ReadOptions) -> list[Entry]:
     """The labelled intervals of `recording`, numbered in order of time."""
     place = Line("", path)
-    text = "".join(f"{line}\n" for _, line in read_lines(path, options.encoding))
+    # Praat saves ASCII where it can and UTF-16 elsewhere, so one corpus has both.
+    encoding = "utf-16" if read_bytes(path).startswith(_UTF16_MARKS) else options.encoding
+    text = "".join(f"{line}\n" for _, line in read_lines(path, encoding))
     try:
         tiers = parseTextgridStr(text, includeEmptyIntervals=True)["tiers"]
         if _is_cut_short(text, [len(tier["entries"]) for tier in tiers]):

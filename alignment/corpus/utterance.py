@@ -88,6 +88,8 @@ def merge(corpora: Iterable[Corpus]) -> Corpus:
     A different utterance whose id is taken becomes `id~2`, `id~3` and so on.
     """
     corpora = list(corpora)
+    if len(corpora) == 1:
+        return corpora[0]
     recordings = _first_copies({u.audio for corpus in corpora for u in corpus.utterances})
     kept: dict[str, Utterance] = {}
     earlier: dict[tuple[object, ...], str] = {}

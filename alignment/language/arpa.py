@@ -22,9 +22,9 @@ _BATCH = 2048
 """Lines converted at a time: few enough for their strings to stay in the processor's cache."""
 
 
-def read_arpa(path: str | Path, encoding: str = "utf-8") -> NGramModel:
+def read_arpa(path: str | Path) -> NGramModel:
     r"""Read a model, plain or gzipped. Text before `\data\` and the counts after it are ignored."""
-    lines = read_lines(path, encoding)
+    lines = read_lines(path)
     if not any(line.strip() == "\\data\\" for _, line in lines):
         raise InputError("There is no \\data\\ line", "Give a language model in ARPA format", path)
     number, heading = next((row for row in lines if row[1].lstrip().startswith("\\")), (None, ""))

@@ -104,7 +104,7 @@ class Lexicon:
         """The punctuation marks that this language spells with, as `:` may mark a long vowel."""
         counts: Counter[str] = Counter()
         for word in self._folded:
-            if not word.isalnum() and not is_tag(word) and any(map(str.isalnum, word)):
+            if not word.isalnum() and not is_tag(word) and any(map(str.isalpha, word)):
                 # An apostrophe inside a word always stays, so only those at its ends count.
                 counts.update({word[0], word[-1], *word.replace("'", "")})
         needed = LETTER_SHARE * len(self.words)

@@ -10,9 +10,9 @@ from bam.textfile import read_lines
 LanguageModel = NGramModel | Phrases
 
 
-def read_language_model(path: str | Path, encoding: str = "utf-8") -> LanguageModel:
+def read_language_model(path: str | Path) -> LanguageModel:
     """A `.grammar` file, a `.list` file with an entry a line, or else ARPA."""
     suffix = Path(path).suffix.lower()
     if suffix == ".list":
-        return Phrases.of_entries(line for _, line in read_lines(path, encoding))
-    return read_grammar(path, encoding) if suffix == ".grammar" else read_arpa(path, encoding)
+        return Phrases.of_entries(line for _, line in read_lines(path))
+    return read_grammar(path) if suffix == ".grammar" else read_arpa(path)

@@ -75,10 +75,10 @@ class Phrases:
         return Automaton(start, source, target, word, cost[spoken], backoff, never, finals)
 
 
-def read_grammar(path: str | Path, encoding: str = "utf-8") -> Phrases:
+def read_grammar(path: str | Path) -> Phrases:
     """A pattern a line, such as `(call | dial) _NAME [at home]`. `#` begins a comment."""
     phrases: list[Phrase] = []
-    for number, line in read_lines(path, encoding):
+    for number, line in read_lines(path):
         tokens = iter(re.findall(r"[()\[\]|]|[^()\[\]|\s]+", line.partition("#")[0]))
         try:
             phrases += _choices(tokens, None, 0, MAX_PHRASES - len(phrases))

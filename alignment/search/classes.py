@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping, Sized
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from operator import add, sub
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
@@ -23,15 +23,13 @@ from alignment.language.spelling import fold
 from alignment.language.tags import is_class_tag
 from alignment.search import viterbi
 from alignment.search.beam import Buffers, Search, SearchOptions, bind
-from alignment.search.fillers import ENTRY_DEPTH, Filler, compile_filler
+from alignment.search.fillers import ENTRY_DEPTH, Filler
 from alignment.search.graph import Graph, arranged, compose_grammar
 from alignment.search.joins import open_joins
 from alignment.search.lattice import NO_WORD, Lattice
 from bam.arrays import Ints, Longs
 from bam.errors import InputError
 from bam.simd import kernel
-
-__all__ = ["Carrier", "Fill", "Filled", "Filler", "compile_filler"]
 
 MAX_ARCS = 4_000_000
 """In all the classes of one request. A name takes some dozens."""
@@ -224,7 +222,7 @@ def _with_slots(
     return graph, [(tags[tag], door, back) for (tag, back), door in doors]
 
 
-def _file_of(array: np.ndarray) -> "tempfile._TemporaryFileWrapper[bytes]":
+def _file_of(array: np.ndarray) -> BinaryIO:
     """A nameless file that holds the array, with a hole behind it."""
     file = tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as its carrier)
     array.tofile(file)

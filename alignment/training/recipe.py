@@ -64,7 +64,10 @@ def train_first_pass(
     mfcc = Mfcc(model_rate(corpus.utterances))
     groups = sample_groups(speaker_groups(corpus.utterances), options.max_hours)
     examples, unread = make_examples(groups, vocabulary.lexicon, mfcc, options.perturb, jobs)
-    skips, total = [*corpus.skipped, *unread], len(corpus.skipped) + sum(map(len, groups))
+    # A sample stands for the whole corpus, so only its own losses count against it.
+    skips, total = unread, sum(map(len, groups))
+    if total == len(corpus.utterances):
+        skips, total = [*corpus.skipped, *unread], len(corpus.skipped) + total
     check_losses(skips, total)
 
     trainer = _Trainer(examples, vocabulary.lexicon, options, jobs)
@@ -81,7 +84,7 @@ def train_first_pass(
         trainer.data.occupancy(trainer.phones), trainer.background,
     )  # fmt: skip
     progress("First pass", 1 + len(options.stages), 1 + len(options.stages))
-    return first_pass, sorted(skips, key=lambda skip: skip.id)
+    return first_pass, sorted({*corpus.skipped, *skips}, key=lambda skip: (skip.id, skip.reason))
 
 
 class _Trainer:

@@ -66,7 +66,7 @@ class Encoder:
         scales = (deviations > 1e-6) / np.maximum(deviations, 1e-6)
         bags = [_bags(e, embeds_words) for e in evidence]
         tokens = _commonest(bags, [request.speaker or request.id for request in requests])
-        encoder = cls(features, waited, embeds_words, tokens, *np.float32([means, scales]))
+        encoder = cls(features, waited, embeds_words, tokens, *np.array([means, scales], "f4"))
         return encoder, encoder._arrays(evidence)
 
     def encode(self, requests: Sequence[Request]) -> Inputs:

@@ -38,10 +38,8 @@ class Evaluation:
 def rates(requests: Sequence[Request], cloud: Flags) -> Rates:
     """Of taking the cloud's result where `cloud` says so."""
     own, far = np.array([request.errors for request in requests]).T
-    errors, words = (
-        np.where(cloud, far, own),
-        sum(len(scored_words(r.text or "")) for r in requests),
-    )
+    errors = own + cloud * (far - own)
+    words = sum(len(scored_words(r.text or "")) for r in requests)
     wrong = (errors > np.minimum(own, far)).sum() / max((own != far).sum(), 1)
     return Rates(
         *(100 * float(x) for x in (wrong, errors.sum() / max(words, 1), (errors > 0).mean()))

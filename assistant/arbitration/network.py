@@ -80,8 +80,8 @@ def train_network(train: Examples, dev: Examples, classes: int, seed: int) -> Ne
     for done in range(MAX_ROUNDS):
         for step in range(done * steps + 1, (done + 1) * steps + 1):
             batch = train.take(rng.integers(len(inputs), size=BATCH))
-            kept = (rng.random((BATCH * inputs.slots, 1)) >= DROPOUT) / np.float32(1 - DROPOUT)
-            gradients = network.gradients(batch, kept)
+            kept = (rng.random((BATCH * inputs.slots, 1)) >= DROPOUT).astype(np.float32)
+            gradients = network.gradients(batch, kept / np.float32(1 - DROPOUT))
             for parameter, gradient, own in zip(parameters, gradients, moments, strict=True):
                 _adam(parameter, gradient, own, step)
         losses.append(network.loss(dev))

@@ -8,16 +8,15 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from alignment.corpus.entries import AUDIO_SUFFIXES, Line, ReadOptions, filled_lines
+from alignment.corpus.entries import Line, ReadOptions, filled_lines
 from alignment.corpus.json_lines import read_json_lines
 from alignment.corpus.reading import read_corpus
 from assistant.arbitration.nlu import Meaning, Nlu
 from bam.errors import InputError
 from bam.nbest import NBest
-from bam.textfile import read_lines
 from bam.wer import word_errors
 from serving.evaluation import scored_words
-from serving.formats import read_lists
+from serving.formats import holds_json, read_lists
 
 HYPOTHESES = 5
 """Of each list, only so many are evidence."""
@@ -114,7 +113,7 @@ def with_corpus(
             f"{len(lost):,} of {len(utterances):,} utterances have no list, such as {lost[0]!r}"
         )
         raise InputError(problem, "Give the corpus that the lists were decoded from", path)
-    if _is_json(path, options.encoding):
+    if holds_json(path, options.encoding):
         ids = (entry.utterance.id for entry in read_json_lines(path, options, needs_audio=False))
         fields = dict(_read_fields(path, ids, options.encoding))
     joined = []
@@ -134,14 +133,7 @@ def _read_side(path: Path, encoding: str) -> tuple[dict[str, NBest], dict[str, _
             if not 0 <= value <= 1.001:  # Sums of posteriors overshoot by rounding.
                 problem = f"The list {nbest.id!r} has the confidence {value:g}"
                 raise InputError(problem, "Scale confidences to lie from 0 to 1", path)
-    return lists, dict(_read_fields(path, lists, encoding)) if _is_json(path, encoding) else {}
-
-
-def _is_json(path: Path, encoding: str) -> bool:
-    if not path.is_file() or path.suffix.lower() in AUDIO_SUFFIXES:
-        return False
-    lines = (line.lstrip() for _, line in read_lines(path, encoding))
-    return re.match(r'\{\s*"', next(filter(None, lines), "")) is not None
+    return lists, dict(_read_fields(path, lists, "utf-8")) if holds_json(path) else {}
 
 
 def _read_fields(path: Path, ids: Iterable[str], encoding: str) -> Iterator[tuple[str, _Fields]]:

@@ -77,10 +77,9 @@ async def recognise(
         raise Refusal(
             415, "The body is a form", "Send the file itself, as `curl --data-binary` does"
         )
-    with site.expecting(user, asked) as name:
-        body, seconds = await request.body(), site.limits.max_seconds
-        samples = await site.compute(decode_upload, body, site.rate, seconds)
-        return await site.answer(await site.prepare(user, name, asked), samples)
+    body, seconds = await request.body(), site.limits.max_seconds
+    samples = await site.compute(decode_upload, body, site.rate, seconds)
+    return await site.answer(await site.prepare(user, request.state.id, asked), samples)
 
 
 @personal.put("/recognitions/{id}/text", status_code=204)

@@ -1,6 +1,7 @@
 """A second recogniser, and the choice between its answer and this site's own."""
 
 import asyncio
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from io import BytesIO
@@ -74,5 +75,7 @@ class Cloud:
         try:
             reply = await self._http.post(self._url, content=audio.getvalue(), params=query)
             return Answer.model_validate_json(reply.raise_for_status().content)
-        except (httpx.HTTPError, ValidationError):
+        except (httpx.HTTPError, ValidationError) as error:
+            cause = error if isinstance(error, httpx.HTTPError) else "its answer is malformed"
+            logging.getLogger(__name__).warning("The cloud side failed: %s", cause)
             return None

@@ -37,7 +37,7 @@ class GuardedRoute(APIRoute):
             try:
                 with refusing():
                     site.tokens.check(request.headers, user)
-                    with admitted(site, user):
+                    with admitted(site, user), site.expecting(user) as request.state.id:
                         response = await handle(await _buffered(request, site.limits, self))
             except Refusal as refusal:
                 response = refuse(request, refusal)

@@ -13,7 +13,7 @@ from typing import Literal, NamedTuple, Self
 from alignment.first_pass import FirstPass
 from alignment.language.models import read_language_model
 from alignment.language.tags import class_tag
-from alignment.search.classes import Filler, compile_filler
+from alignment.search.fillers import Filler, compile_filler
 from bam.errors import InputError
 
 Source = Literal["user", "device", "location", "default"]
@@ -32,9 +32,7 @@ class SharedClasses:
     """By the folder that they came from, in lower case."""
 
     @classmethod
-    def read(
-        cls, folder: Path, first_pass: FirstPass, tags: Collection[str], encoding: str = "utf-8"
-    ) -> Self:
+    def read(cls, folder: Path, first_pass: FirstPass, tags: Collection[str]) -> Self:
         groups: dict[tuple[str, ...], dict[str, Filler]] = {}
         for path in sorted(folder.rglob("*")):
             *group, name = (part.lower() for part in path.relative_to(folder).parts)
@@ -49,7 +47,7 @@ class SharedClasses:
             if tag in fillers:
                 raise InputError(f"The folder has two files for {tag}", "Remove one", path)
             try:
-                fillers[tag] = compile_filler(first_pass, read_language_model(path, encoding))
+                fillers[tag] = compile_filler(first_pass, read_language_model(path))
             except InputError as error:
                 raise InputError(error.problem, error.remedy, path, error.line) from None
         if not groups:

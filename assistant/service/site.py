@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import re
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, contextmanager, nullcontext
@@ -14,7 +15,7 @@ import numpy as np
 from alignment.adaptation.profile import Profile
 from alignment.language.phrases import Phrases
 from alignment.language.tags import class_tag
-from alignment.search.classes import compile_filler
+from alignment.search.fillers import compile_filler
 from assistant.client import site_url
 from assistant.recogniser import Recogniser
 from assistant.request_log import RequestLog, request_id
@@ -97,10 +98,10 @@ class Site:
         return await asyncio.wrap_future(self._workers.submit(function, *arguments))
 
     @contextmanager
-    def expecting(self, user: str, asked: Circumstances) -> Iterator[str]:
+    def expecting(self, user: str) -> Iterator[str]:
         """The id of a request that has begun. A deletion from now on keeps it out of the log."""
         name = request_id()
-        with self.log.expecting(user, name) if self.log and asked.log else nullcontext():
+        with self.log.expecting(user, name) if self.log else nullcontext():
             yield name
 
     async def prepare(self, user: str, name: str, asked: Circumstances) -> Turn:
@@ -122,7 +123,9 @@ class Site:
         self.metrics.audio.inc(len(samples) / self.rate)
         if self.log and turn.asked.log:
             try:
-                await asyncio.to_thread(self.log.record, samples, self.rate, own.nbest)
+                await asyncio.to_thread(
+                    self.log.record, samples, self.rate, own.nbest, _carrier(own)
+                )
             except (OSError, InputError) as error:
                 _log.warning("A request was not logged: %s", getattr(error, "problem", error))
                 self.metrics.unlogged.inc()
@@ -182,3 +185,12 @@ class Site:
             classes=tuple(FilledClass(tag=t, text=x, source=sources[t]) for t, x in found.fills),
             profile=profile.method if profile else None,
         )
+
+
+def _carrier(answer: Answer) -> str:
+    """The text as a shared language model may learn it: without the user's own entries."""
+    text = answer.text
+    for fill in answer.classes:
+        if fill.source == "user":
+            text = re.sub(rf"(?<!\S){re.escape(fill.text)}(?!\S)", fill.tag, text, flags=re.I)
+    return text

@@ -36,7 +36,7 @@ async def _listen(site: Site, socket: WebSocket, user: str) -> Answer:
     now, limits = asyncio.get_running_loop().time, site.limits
     opening = Opening.model_validate_json(await _receive(socket, OPENING_SECONDS))
     site.tokens.check(socket.headers, user, opening.token)
-    with admitted(site, user), site.expecting(user, opening) as name, ExitStack() as stack:
+    with admitted(site, user), site.expecting(user) as name, ExitStack() as stack:
         audio = PcmStream(opening.rate, site.rate, limits.max_seconds)
         turn, told, waited = await site.prepare(user, name, opening), "", 0.0
         listening = site.recogniser.listening(turn.profile, turn.classes.fillers)

@@ -14,7 +14,7 @@ from assistant.transfer.classifier import TextClassifier
 from assistant.transfer.documents import Domain, Form, to_matrix, vocabulary
 from assistant.transfer.options import TransferOptions
 from assistant.transfer.weighting import feature_scales, weigh, weigh_all
-from bam.arrays import Doubles, Floats, Longs
+from bam.arrays import Floats, Longs
 from bam.errors import InputError
 from bam.parallel import blas
 from bam.progress import Progress, silent
@@ -126,7 +126,7 @@ def infer_classes(
     if not options.iterations:
         weights, biases = _regress(vstack(domains[:sources], "csr"), classes)
         return [(x @ weights + biases).argmax(axis=1) for x in domains[sources:]]
-    known = [np.eye(classes.max() + 1)[own] for own in given]
+    known = [np.eye(classes.max() + 1, dtype=np.float32)[own] for own in given]
     guessed = _first_memberships(vstack(counts[:sources], "csr"), classes, counts[sources:])
     factors = qtl.start(domains, [*known, *guessed], options)
     for done in qtl.descend(factors, domains, sources, options):
@@ -147,7 +147,7 @@ def _regress(
 
 def _first_memberships(
     source: csr_array, classes: Longs, targets: Sequence[csr_array]
-) -> Iterator[Doubles]:
+) -> Iterator[Floats]:
     """Each target's V by logistic regression. It decides which cluster gets which label.
 
     The source's own topic words mislead in a new domain. So a word counts as far as it is equally

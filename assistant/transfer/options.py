@@ -19,7 +19,7 @@ class TransferOptions:
     ambiguous: int = 5
     """k4: concepts with the same words, and each domain's own classes."""
     iterations: int = 100
-    """With 0, the labels are those of the logistic regression that QTL starts from."""
+    """With 0, the labels are those of a logistic regression on the sources."""
     loss: Literal["squares", "divergence"] = "squares"
     """QTL's squared error, or the Kullback-Leibler divergence of probabilistic models like HIDC."""
     rehearse: bool = True

@@ -11,7 +11,7 @@ from alignment.corpus.utterance import Corpus
 from alignment.first_pass import FirstPass
 from alignment.language.models import read_language_model
 from assistant.adapting import Outcome, adapt_users, join_corpora
-from assistant.request_log import logged_recognitions
+from assistant.request_log import is_empty_log, logged_recognitions
 from assistant.user_store import UserStore
 from bam.errors import InputError
 from serving.formats import read_lists
@@ -51,6 +51,7 @@ def adapt(
     if bool(first_pass) == bool(model):
         raise InputError("The first pass is not clear", "Give either --first-pass or --model")
     first = FirstPass.load(first_pass) if first_pass else Rescorer(model or "").first_pass
+    corpora = [path for path in corpora if not is_empty_log(path)] or corpora
     corpus = join_corpora([read_corpus(path, reading, transcribed=False) for path in corpora])
     total = len(corpus.utterances) + len(corpus.skipped)
     check_losses(corpus.skipped, total)
@@ -58,7 +59,7 @@ def adapt(
         corpus = Corpus(tuple(replace(u, text=None) for u in corpus.utterances), corpus.skipped)
     given = read_lists(nbest, reading.encoding) if nbest else ()
     lists = chain(*map(logged_recognitions, corpora), given)
-    grammar = read_language_model(lm, reading.encoding) if lm else None
+    grammar = read_language_model(lm) if lm else None
     with progress_bars() as progress:
         store = UserStore(users)
         outcomes = list(adapt_users(first, corpus, store, lists, grammar, method, jobs, progress))

@@ -10,7 +10,8 @@ from mr.options import ClusterOptions, TrainingOptions
 from mr.recognition import align_corpus
 from mr.source import audio_source
 
-from ..arguments import CLUSTER, FLAT, CorpusPath, FirstPassPath, Jobs, Output, RunnerName
+from ..arguments import FLAT, CorpusPath, FirstPassPath, Jobs, Output
+from ..runner_flags import Cluster, RunnerName
 from ..skips import record_skips, record_unknown, report_unknown, sift
 from ..terminal import progress_bars, say
 
@@ -23,7 +24,7 @@ def align(
     output: Output,
     format: Format | Literal["frames"] = "jsonl",
     runner: RunnerName = "embedded",
-    cluster: Annotated[ClusterOptions, CLUSTER] = ClusterOptions(),
+    cluster: Cluster = ClusterOptions(),
     reading: Annotated[ReadOptions, FLAT] = ReadOptions(),
     jobs: Jobs = None,
 ) -> None:

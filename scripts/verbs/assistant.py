@@ -47,7 +47,6 @@ def assistant(
     cloud_wait: float = WAIT,
     limits: Annotated[Limits, FLAT] = Limits(),
     beams: Annotated[Beams, FLAT] = Beams(),
-    encoding: str = "utf-8",
     jobs: Jobs = None,
 ) -> None:
     """Serve personal speech recognition, and print its URL when it is ready.
@@ -69,7 +68,6 @@ def assistant(
         arbiter: A file that `bam arbitrate train` wrote, to choose between this site and --cloud.
         cloud: The URL of a second recogniser. BAM_CLOUD_TOKEN holds its token for `guest`.
         cloud_wait: Seconds to wait for it, once this site has its own result.
-        encoding: Of the language model and the classes.
     """
     if not (model or first_pass):
         raise InputError("There is nothing to recognise with", "Give --model or --first-pass")
@@ -81,12 +79,12 @@ def assistant(
         if isinstance(acoustic, Rescorer) and first_pass:
             acoustic.require(FirstPass.load(first_pass))
         chosen = Weights.load(weights) if weights else Weights()
-        recogniser = Recogniser(acoustic, read_language_model(lm, encoding), chosen, beams)
+        recogniser = Recogniser(acoustic, read_language_model(lm), chosen, beams)
         first, tags = recogniser.first_pass, recogniser.carrier.tags
         site = Site(
             recogniser,
             Users(first, users, _cluster(cache) if cache else None, main, refresh),
-            SharedClasses.read(classes, first, tags, encoding) if classes else SharedClasses(),
+            SharedClasses.read(classes, first, tags) if classes else SharedClasses(),
             RequestLog(log) if log else None,
             tokens,
             limits,
@@ -113,7 +111,9 @@ def _cluster(address: str) -> ClusterCache:
 def _classifier(path: str) -> Classifier:
     from assistant.transfer.classifier import TextClassifier
 
-    return TextClassifier.load(path)
+    if (classifier := TextClassifier.load(path)).form != "text":
+        raise InputError("The classifier reads SVMlight", "Train one on CSV of text", path)
+    return classifier
 
 
 def _cloud(url: str, path: str, wait: float) -> Cloud:

@@ -27,7 +27,7 @@ def check(
     """
     given = read_lexicon(lexicon, reading.encoding) if lexicon else None
     speech = read_corpus(corpus, reading)
-    lm_words = read_arpa(lm, reading.encoding).words if lm else None
+    lm_words = read_arpa(lm).words if lm else None
     words = choose_vocabulary(speech.texts, given).covering(lm_words or ())
     with progress_bars() as progress:
         findings = check_corpus(speech, words, lm_words, jobs=jobs, progress=progress)

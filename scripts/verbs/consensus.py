@@ -1,7 +1,4 @@
-"""The job takes a second, so labels, transcripts and audio each import only what they need.
-
-That rules out `..arguments`, which loads numba.
-"""
+"""The job takes a second, so labels, transcripts and audio each import only what they need."""
 
 from pathlib import Path
 from typing import Annotated
@@ -10,8 +7,10 @@ from cyclopts import Parameter, validators
 
 from assistant.consensus.answers import Method, read_answers
 from assistant.consensus.transcripts import vote
-from bam.errors import InputError
+from bam.errors import InputError, Skip
 
+from ..arguments import SWITCH, Jobs, LocalOutput
+from ..outputs import check_output
 from ..terminal import progress_bars, say
 
 
@@ -19,21 +18,21 @@ def consensus(
     answers: Path,
     /,
     *,
-    output: Annotated[Path, Parameter(name=["--output", "-o"])],
+    output: LocalOutput,
     method: Method = "auto",
-    confidence: Annotated[bool, Parameter(negative=())] = False,
+    confidence: Annotated[bool, SWITCH] = False,
     min_confidence: Annotated[float, Parameter(validator=validators.Number(gte=0, lte=1))] = 0.0,
     workers: Path | None = None,
     corpus: Path | None = None,
     first_pass: str | None = None,
     encoding: str = "utf-8",
-    jobs: Annotated[int | None, Parameter(validator=validators.Number(gte=1))] = None,
+    allow_commands: Annotated[bool, SWITCH] = False,
+    jobs: Jobs = None,
 ) -> None:
     """Merge crowd workers' labels or transcripts into one for each task.
 
     Args:
         answers: CSV of task,worker,label or of task,worker,text.
-        output: Where to write.
         method: Transcripts take auto, which weighs workers by their reliability, or majority.
         confidence: Add a column with each task's confidence.
         min_confidence: Leave out the tasks below it.
@@ -41,8 +40,11 @@ def consensus(
         corpus: The audio, with the tasks as its ids. An output named .jsonl is then a corpus.
         first_pass: With --corpus, let this recogniser's acoustic scores help decide.
         encoding: Of the files that are read.
-        jobs: Cores for the audio. By default all.
+        allow_commands: Run the shell commands in the corpus's wav.scp.
     """
+    check_output(output, answers, corpus, first_pass)
+    if workers:
+        check_output(workers, answers, corpus, first_pass)
     as_corpus = output.name.lower().removesuffix(".gz").endswith(".jsonl")
     if (corpus is not None) != (as_corpus or first_pass is not None):
         problem = "--corpus is unused" if corpus else "The audio is missing"
@@ -67,7 +69,8 @@ def consensus(
 
         from ..skips import record_beside
 
-        speech, skips = read_corpus(corpus, ReadOptions(encoding), transcribed=False), []
+        reading = ReadOptions(encoding, allow_commands)
+        speech, skips = read_corpus(corpus, reading, transcribed=False), list[Skip]()
         if first_pass:
             from alignment.first_pass import FirstPass
             from assistant.consensus.listening import listen

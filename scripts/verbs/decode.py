@@ -17,9 +17,10 @@ from serving.formats import TextFormat, write_lists
 from serving.rescorer import Rescorer
 from serving.transcription import transcribe
 
-from ..arguments import CLUSTER, FLAT, POSITIVE, Jobs, Output, RunnerName, WeightsPath
+from ..arguments import FLAT, POSITIVE, Jobs, Output, WeightsPath
 from ..outputs import check_output
-from ..skips import record_beside, sift
+from ..runner_flags import Cluster, RunnerName
+from ..skips import record_beside, say_skipped, sift
 from ..terminal import progress_bars, say
 
 
@@ -36,7 +37,7 @@ def decode(
     weights: WeightsPath = None,
     beams: Annotated[Beams, FLAT] = Beams(),
     runner: RunnerName = "embedded",
-    cluster: Annotated[ClusterOptions, CLUSTER] = ClusterOptions(),
+    cluster: Cluster = ClusterOptions(),
     reading: Annotated[ReadOptions, FLAT] = ReadOptions(),
     jobs: Jobs = None,
 ) -> None:
@@ -59,8 +60,10 @@ def decode(
         raise InputError("There is nothing to recognise with", "Give --first-pass or --model")
     speech = merge(read_corpus(path, reading, transcribed=False) for path in audio)
     skips: list[Skip] = []
-    search, size = beams.under(chosen), nbest if output and format == "jsonl" else 1
-    grammar = read_language_model(lm, reading.encoding)
+    # A model of higher order ranks the list anew, so even the best text alone needs all of it.
+    listed = (output and format == "jsonl") or (rescorer and rescorer.store.manifest.order > 1)
+    search, size = beams.under(chosen), nbest if listed else 1
+    grammar = read_language_model(lm)
     if runner == "embedded":
         decoder, groups = Decoder(recogniser, grammar, search), speaker_groups(speech.utterances)
         results = transcribe(decoder, groups, rescorer or chosen, size, jobs)
@@ -82,6 +85,5 @@ def decode(
     if output:
         record_beside(skips, output)
         say(f"Wrote {output}: {len(speech.utterances) + len(speech.skipped) - len(skips):,} lists")
-        return
-    for skip in skips:
-        say(f"Skipped {skip.id}: {skip.reason}")
+    else:
+        say_skipped(skips)

@@ -11,6 +11,7 @@ from bam.text_output import atomic_text
 
 from ..arguments import FLAT, LocalOutput
 from ..outputs import check_output
+from ..skips import say_skipped
 from ..terminal import say
 
 
@@ -39,7 +40,7 @@ def lm(
         mix: An ARPA model to interpolate with. Give it once for each.
         held_out: Text to fit the weights of the mix on.
         interpolation: With `map`, a model counts for more where it knows the history.
-        encoding: Of the files that are read.
+        encoding: Of the texts and the lexicon.
     """
     texts = texts or []
     check_output(output, *texts, lexicon, held_out, *mix)
@@ -57,11 +58,12 @@ def lm(
     if held_out:
         from alignment.language.interpolation import fit_weights, interpolate
 
-        models += [read_arpa(path, encoding) for path in mix]
+        models += [read_arpa(path) for path in mix]
         weights, perplexity = fit_weights(models, reader.read([held_out]), interpolation)
         say(
             f"Weights {' '.join(f'{w:.3f}' for w in weights)} give a perplexity of {perplexity:.1f}"
         )
         models = [interpolate(models, weights.tolist(), interpolation)]
     write_arpa(models[0], output)
+    say_skipped(reader.skipped)
     say(f"Wrote {output}: a {models[0].order}-gram model of {len(models[0].words):,} words")

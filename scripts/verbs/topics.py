@@ -8,6 +8,7 @@ from assistant.transfer.documents import count_words
 from bam.textfile import read_lines
 
 from ..arguments import FLAT, LocalOutput
+from ..outputs import check_output
 from ..terminal import print_table, say
 
 
@@ -27,6 +28,7 @@ def topics(
         stop_words: A file of words to ignore, in place of the English ones.
         encoding: Of the files that are read.
     """
+    check_output(output, *logs, stop_words)
     ignored = ENGLISH_STOP_WORDS
     if stop_words:
         ignored = {

@@ -13,7 +13,8 @@ from mr.options import ClusterOptions
 from mr.plan import plan as estimate
 from mr.source import audio_source
 
-from ..arguments import CLUSTER, FLAT, SWITCH, Jobs, Json, Output, RunnerName
+from ..arguments import FLAT, SWITCH, Jobs, Json, Output
+from ..runner_flags import Cluster, RunnerName
 from ..skips import record_skips, record_unknown, report_unknown
 from ..terminal import print_fields, print_json, progress_bars
 from ..training_flags import TrainingFlags, plain
@@ -33,7 +34,7 @@ def train(
     json: Json = False,
     flags: Annotated[TrainingFlags, FLAT] = TrainingFlags(),
     runner: RunnerName = "embedded",
-    cluster: Annotated[ClusterOptions, CLUSTER] = ClusterOptions(),
+    cluster: Cluster = ClusterOptions(),
     reading: Annotated[ReadOptions, FLAT] = ReadOptions(),
     jobs: Jobs = None,
 ) -> None:

@@ -10,6 +10,7 @@ from bam.errors import InputError
 from bam.text_output import atomic_text
 
 from ..arguments import FLAT, LocalOutput
+from ..outputs import check_output
 from ..terminal import progress_bars, say
 
 
@@ -35,6 +36,9 @@ def transfer(
     if bool(source) == bool(classifier) or (save and classifier):
         problem = "It is not clear what to label with"
         raise InputError(problem, "Give --source, perhaps with --save, or else --classifier")
+    check_output(output, *source, *target, classifier)
+    if save:
+        check_output(save, *source, *target)
     targets = [read_domain(path, False, encoding) for path in target]
     if classifier:
         model = TextClassifier.load(classifier)

@@ -9,7 +9,8 @@ from bam_cli.synthetic_language import draw_sentence
 from alignment.language.phrases import Phrases
 from alignment.search import classes
 from alignment.search.beam import bind
-from alignment.search.classes import Carrier, Filler, compile_filler
+from alignment.search.classes import Carrier
+from alignment.search.fillers import Filler, compile_filler
 from alignment.search.graph import decoding_graph
 from alignment.search.lattice import Lattice
 from bam.errors import InputError
@@ -69,7 +70,7 @@ def test_a_word_in_both_carrier_and_class_is_spelled_as_the_best_path_has_it(
 
 
 def test_classes_past_the_limit_are_refused(carrier, fillers, monkeypatch):
-    monkeypatch.setattr(classes, "MAX_ARCS", len(fillers[0].graph.fst.arcs) + 1)
+    monkeypatch.setattr(classes, "MAX_ARCS", max(classes._Ends.of(fillers[0].graph, NAMES)))
     with carrier.filled({"_B": fillers[0]}) as filled:
         assert len(filled.regions) == 1
     with pytest.raises(InputError, match="With _A"), carrier.filled({"_A": fillers[0]}):

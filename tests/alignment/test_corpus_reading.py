@@ -239,7 +239,9 @@ def test_textgrid_tiers_are_speakers_and_intervals_are_segments(tmp_path, form):
         ("talk-0002", "bo", "hi", 0.75, 1.25),
         ("talk-0003", "ann", 'say "bye"', 2, 1),
     ]
-    lines = path.read_text().splitlines(keepends=True)
+    lines, clean = path.read_text().splitlines(keepends=True), read_corpus(tmp_path)
+    path.write_text("".join(lines), encoding="utf-16")  # as Praat saves any that is not ASCII
+    assert read_corpus(tmp_path) == clean
     for kept in range(len(lines)):
         write(path, "".join(lines[:kept]))
         assert not read_corpus(tmp_path).utterances

@@ -19,6 +19,7 @@ from alignment.training.options import FirstPassOptions
 from alignment.training.recipe import train_first_pass
 from bam.errors import InputError, Skip
 from bam.phones import NOISE, SILENCE, StatePath
+from bam.weights import Weights
 from bam.wer import correct_words
 from serving.evaluation import evaluate
 from serving.transcription import transcribe
@@ -57,7 +58,8 @@ def test_boosted_mmi_widens_the_margin_of_the_training_transcripts(speech, first
     corpus, sharper = read_corpus(speech.extra), train(speech, recipe="bmmi")[0]
 
     def doubt(model):
-        return sum(1 - nbest.confidence for nbest in recognise(model, speech, corpus))
+        each = [nbest.word_confidences for nbest in recognise(model, speech, corpus)]
+        return (1 - Weights().posteriors(np.concatenate(each))).sum()
 
     assert doubt(sharper) < 0.9 * doubt(first_pass)
     assert error_rate(sharper, speech, corpus) <= error_rate(first_pass, speech, corpus)

@@ -190,9 +190,10 @@ def test_a_bad_file_is_refused_by_line(tmp_path, old, new, message):
 def test_gzip_and_other_encodings(tmp_path):
     path = tmp_path / "lm.arpa.gz"
     path.write_bytes(gzip.compress(CLEAN.encode("latin-1")))
-    assert "café" in read_arpa(path, "latin-1").words
-    with pytest.raises(InputError, match="--encoding"):
+    with pytest.raises(InputError, match="Save it as UTF-8"):
         read_arpa(path)
+    path.write_bytes(gzip.compress(CLEAN.encode()))
+    assert "café" in read_arpa(path).words
 
 
 @pytest.mark.skipif("BAM_DATA" not in os.environ, reason="BAM_DATA is not set")

@@ -15,7 +15,7 @@ from alignment.corpus.audio import read_audio
 from alignment.corpus.reading import read_corpus
 from alignment.language.kneser_ney import KneserNeyOptions, estimate
 from alignment.language.phrases import Phrases
-from alignment.search.classes import Filler, compile_filler
+from alignment.search.fillers import Filler, compile_filler
 from assistant.recogniser import Recogniser
 from bam.errors import InputError
 from bam.wer import WordErrors, word_errors

@@ -363,6 +363,31 @@ def test_deleting_a_user_clears_every_site_that_can_be_reached(start, call, tmp_
     assert reply.status_code == 503 and peer in reply.text
 
 
+def test_a_deletion_reaches_a_request_that_is_uploading_and_one_without_its_audio(
+    start, call, tmp_path
+):
+    http = start(log=RequestLog(log := tmp_path / "log"))
+    (log / "anna" / f"{recognise(http, call.data)['id']}.flac").unlink()
+
+    def upload():
+        yield call.data[:100]
+        wait_for(lambda: http.site.admission.total)
+        assert httpx.delete(http.url + ANNA, trust_env=False).status_code == 204
+        yield call.data[100:]
+
+    recognise(http, upload())
+    assert not logged_recognitions(log) and not (log / "anna").exists()
+
+
+def test_a_language_model_of_the_log_has_tags_for_contacts(start, call, tmp_path):
+    http = start(log=RequestLog(log := tmp_path / "log"))
+    set_contacts(http)
+    assert recognise(http, call.data)["text"] == call.text
+    assert main(["lm", str(log / RECOGNITIONS), "-o", str(tmp_path / "lm.arpa")]) == 0
+    words = read_arpa(tmp_path / "lm.arpa").words
+    assert "_NAME" in words and call.name.lower() not in map(str.lower, words)
+
+
 def test_a_log_never_takes_over_a_folder_of_other_things(tmp_path):
     (tmp_path / "anna").mkdir()
     with pytest.raises(InputError, match="not a log"):

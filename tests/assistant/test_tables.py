@@ -75,3 +75,9 @@ def test_what_is_written_reads_back(tmp_path):
     rows = [[str(number), text.strip()] for number, text in enumerate(texts)]
     write_table(tmp_path / "a.csv", ("task", "text"), rows)
     assert [row for _, row in read_table(tmp_path / "a.csv", ("task", "text")).rows] == rows
+
+
+def test_a_lone_column_keeps_its_commas_and_a_row_like_its_header(tmp_path):
+    (tmp_path / "t.tsv").write_text('text\nwell, yes\nText\n"no, never"\n')
+    rows = read_table(tmp_path / "t.tsv", ("text",)).rows
+    assert [cell for _, (cell,) in rows] == ["well, yes", "Text", "no, never"]

@@ -23,7 +23,7 @@ from alignment.corpus.reading import read_corpus
 from alignment.language.arpa import read_arpa, write_arpa
 from alignment.language.kneser_ney import KneserNeyOptions, estimate
 from alignment.language.phrases import Phrases
-from alignment.search.classes import compile_filler
+from alignment.search.fillers import compile_filler
 from assistant.client import Client
 from assistant.recogniser import Recogniser
 from assistant.service.access import SECRET, Tokens, bearer

@@ -386,6 +386,12 @@ def test_without_a_replica_a_run_stops_and_goes_on_once_the_model_is_back(models
         assert scores(store) == models[0].scores
 
 
+def test_a_password_for_other_servers_does_not_hinder_serving(models, monkeypatch):
+    monkeypatch.setenv("BAM_REDIS_PASSWORD", SECRET)
+    with serve(models[0].folder, shards=1, replicas=0) as address:
+        assert scores(open_store(address)) == models[0].scores
+
+
 def test_passwords_and_tls(models, start, tmp_path, monkeypatch):
     key, certificate, (port,) = tmp_path / "key", tmp_path / "certificate", free_ports(1)
     request = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext"

@@ -375,3 +375,51 @@ def test_ids_that_look_like_paths_stay_inside_the_output(bam, made, speech, rows
         path.parent for path in Path().rglob("*") if path.is_file() and path.name != "c.jsonl"
     }
     assert folders == {Path("deep/out")}
+
+
+def test_the_encoding_of_a_corpus_does_not_garble_what_bam_wrote(bam, rows, jsonl):
+    row = rows[0] | {"text": "café olé"}
+    Path(kaldi([row]), "text").write_text(f"{row['id']} {row['text']}", encoding="latin-1")
+    jsonl(
+        "lists.jsonl", [{"id": row["id"], "hypotheses": [{"text": "café olé", "am": 0, "lm": 0}]}]
+    )
+    printed = bam("wer", "data", "lists.jsonl", "--json", "--encoding", "latin-1").out
+    assert json.loads(printed)["wer"] == 0
+
+
+def test_transcripts_that_are_left_out_of_a_count_or_a_model_are_named(bam, rows, jsonl):
+    for name, text in ("a", "one"), ("b", "two"), ("c", "café"):
+        recorded(rows[0], f"talk/{name}.wav", samples(rows[0]))
+        Path(f"talk/{name}.lab").write_text(text, encoding="latin-1")
+    jsonl("lists.jsonl", [{"id": "a", "hypotheses": [{"text": "one", "am": 0, "lm": 0}]}])
+    assert "Skipped c: " in bam("wer", "talk", "lists.jsonl").err
+    assert "Skipped c: " in bam("lm", "talk", "-o", "lm.arpa").err
+
+
+def test_a_transcript_beside_unreadable_audio_is_a_skip_and_a_readme_is_not(rows):
+    recorded(rows[0], "talk/a.wav", samples(rows[0]))
+    for name in "a.txt", "b.txt", "b.m4a", "c.TextGrid", "README.txt", "README.md":
+        Path("talk", name).write_text("one")
+    assert [skip.id for skip in read_corpus("talk").skipped] == ["b", "c"]
+
+
+def test_run_never_trains_on_its_dev_or_test_set(bam, speech, rows, jsonl):
+    test, dev = jsonl("test.jsonl", rows[:4]), jsonl("dev.jsonl", rows[4:8])
+    extra = jsonl("extra.jsonl", [row | {"id": f"copy-{row['id']}"} for row in rows])
+    corpora = "--train", speech.train, "--dev", dev, "--test", test, "--extra", extra
+    printed = bam("run", *corpora, "--recipe", "mono", "--jobs", 1, "-o", "out").err
+    assert f"words, {len(jsonl(speech.train)) + len(rows) - 8:,} utterances" in printed
+
+
+def test_run_finds_a_narrow_test_set_before_it_trains(bam, speech, rows, jsonl):
+    narrow = jsonl("c.jsonl", [recorded(rows[0], "a.wav", samples(rows[0])[::2], RATE // 2)])
+    assert "8 kHz" in bam("run", "--train", speech.dev, "--test", narrow, "-o", "out", status=2).err
+    assert not Path("out").exists()
+
+
+def test_a_sample_of_a_large_corpus_is_not_outvoted_by_the_skips_of_the_whole(bam, rows, jsonl):
+    own = [row | {"speaker": row["id"]} for row in rows]
+    lost = [row | {"id": f"lost-{row['id']}", "audio": "gone.wav"} for row in rows[1:]]
+    corpus = jsonl("c.jsonl", own + lost)
+    bam("first-pass", corpus, "--recipe", "mono", "--max-hours", 0.005, "-o", "out/file")
+    assert len(jsonl("out/skipped.jsonl")) >= len(lost)

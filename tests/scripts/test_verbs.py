@@ -218,8 +218,14 @@ def test_a_damaged_or_newer_model_is_refused_by_name(refusal, files, command, ki
 
 WRITERS = [
     pytest.param(line.split(), id=line.split()[0])
-    for line in COMMANDS
-    if line.startswith(("lm", "first-pass", "decode", "tune", "rescore"))
+    for line in (
+        *(c for c in COMMANDS if c.startswith(("lm", "first-pass", "decode", "tune", "rescore"))),
+        "consensus CORPUS -o out",
+        "consensus CORPUS -o merged.csv --workers out",
+        "topics CORPUS -o out",
+        "transfer --source CORPUS --target CORPUS -o out",
+        "transfer --source CORPUS --target CORPUS -o labels --save out",
+    )
 ]
 
 
@@ -237,3 +243,9 @@ def test_a_bad_output_is_refused_before_any_input_is_read(refusal, command, outp
 def test_a_url_never_becomes_a_local_folder(bam, speech):
     assert "URL" in bam("lm", speech.dev, "-o", "s3://bucket/lm.arpa", status=2).err
     assert not list(Path().iterdir())
+
+
+@pytest.mark.parametrize("command", ["info model URL", "serve URL --shards 1"])
+def test_a_misplaced_address_does_not_show_its_password(bam, command):
+    words = command.replace("URL", "redis://:hunter2@127.0.0.1:1/m").split()
+    assert "hunter2" not in bam(*words, status=2).err

@@ -18,7 +18,6 @@ from bam.model import MANIFEST, Manifest, commit
 from bam.mphone import PACKED, MPhone, backoff_chain, extract, state_keys
 from bam.phones import StatePath
 from bam.scoring import ScoringOptions, score_paths, score_triphones
-from bam.store import Mixtures
 from serving.embedded import EmbeddedStore
 
 DIM, UNSEEN_PHONE = 3, 9
@@ -91,12 +90,6 @@ def test_a_batch_finds_what_was_written_and_nothing_else(model, mixtures):
     assert found.counts.tolist() == [count for count, _ in mixtures.values()] + [0]
     for entry, (_, mixture) in enumerate(mixtures.values()):
         assert (found.rows(entry) == mixture.rows).all()
-
-
-def test_packed_rows_are_found_by_address():
-    rows = np.arange(21, dtype=np.float32).reshape(3, 7)
-    found = Mixtures.packed(np.array([5, 0, 9]), np.array([1, 0, 2]), rows)
-    assert (found.rows(2) == rows[1:]).all()
 
 
 def test_shards_are_plain_hdf5(model):

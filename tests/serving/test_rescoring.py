@@ -88,6 +88,19 @@ def test_hypotheses_that_cannot_be_judged_are_neither_lost_nor_favoured(rescorer
     assert [shifts[h.text] for h in odd] == pytest.approx([typical] * 2)
 
 
+def test_an_unknown_word_that_all_hypotheses_have_does_not_stop_the_judging(rescorer, corpus):
+    first, *_, last = corpus.utterances
+
+    def result(*texts):
+        nbest = NBest(first.id, tuple(Hypothesis(text, None, None, total=0.0) for text in texts))
+        return nbest, next(rescorer.rescore_corpus(corpus, [nbest]))
+
+    right = "zyzzyva " + first.text.partition(" ")[2]
+    assert result(f"zyzzyva {last.text}", right)[1].nbest.text == right
+    given, unjudged = result(f"aardvark {first.text} {last.text}", right)
+    assert unjudged.nbest == given and "unknown word" in unjudged.skip.reason
+
+
 def test_a_list_that_nothing_can_judge_keeps_its_order():
     hypotheses = [Hypothesis("a", -50.0, -1.0), Hypothesis("b", -60.0, -2.0)]
     order, ranked = rank(hypotheses, np.full(2, np.nan), Weights())
