@@ -50,8 +50,8 @@ def rescoring(lists, test, model, decoding):
 def compare(size):
     step, leaves, gaussians = SIZES[size]
     ours, theirs = WORK / f"speed-{size}", WORK / f"kaldi-{size}"
-    train, every, test = (share(name, step) for name in ("train", "all", "test"))
-    kaldi, kaldi_wer = run_kaldi(theirs, "train", leaves, gaussians, step, ALIGN=every)
+    train, dev, test, every = (share(name, step) for name in ("train", "dev", "test", "all"))
+    kaldi, kaldi_wer = run_kaldi(theirs, (train, dev, test), leaves, gaussians, ALIGN=every)
     shutil.rmtree(ours, ignore_errors=True)
     sat, lda, lists = ours / "sat.h5", ours / "lda.h5", ours / "test.jsonl"
     bam("demo", "-o", ours / "demo")  # so that the kernels are compiled

@@ -1,12 +1,16 @@
 """Other recognisers' 100-best lists, rescored with a BAM on `all` and weights tuned on `dev`.
 
-PocketSphinx (Debian's `pocketsphinx-en-us`) is slow, so it gets every sixth utterance.
+Both are slow, so Kaldi decodes a third of `dev`, and PocketSphinx (Debian's `pocketsphinx-en-us`)
+a sixth of `dev` and of `test`.
+
+Usage: python bench/lists.py [Kaldi] [PocketSphinx]
 """
 
+import sys
 from pathlib import Path
 
 import soundfile
-from setting import SPLITS, WORK, bam, kept, print_table, run_kaldi, timed, wer
+from setting import SPLITS, WORK, bam, kept, print_table, run_kaldi, share, timed, wer
 from systems import DEV, TEST, System
 
 from alignment.corpus.audio import read_audio
@@ -15,8 +19,11 @@ SPHINX_MODELS = Path("/usr/share/pocketsphinx/model/en-us")
 
 
 def kaldi():
-    run_kaldi(WORK / "kaldi-1h", "train-1h", 1000, 8000, DECODE="lda")
-    return [(SPLITS / part, WORK / f"kaldi-1h/nbest/lda-{part}.words") for part in ("dev", "test")]
+    work, parts = WORK / "kaldi-1h", {"dev": share("dev", 3), "test": SPLITS / "test"}
+    (work / "done").mkdir(parents=True, exist_ok=True)
+    (work / "done/sat").touch()  # The recipe passes over that stage, which is not needed.
+    run_kaldi(work, (SPLITS / "train-1h", *parts.values()), 1000, 8000, DECODE="lda")
+    return [(corpus, work / f"nbest/lda-{part}.words") for part, corpus in parts.items()]
 
 
 def pocketsphinx():
@@ -44,18 +51,8 @@ def measure(name, system, make_lists):
     model, _ = system.model("all", SPLITS / "all")
     weights, output = WORK / f"{name}-weights.json", WORK / f"{name}.rescored.jsonl"
     bam("tune", dev_lists, "--corpus", dev, "--model", model, "-o", weights)
-    bam(
-        "rescore",
-        test_lists,
-        "--corpus",
-        test,
-        "--model",
-        model,
-        "--weights",
-        weights,
-        "-o",
-        output,
-    )
+    using = "--corpus", test, "--model", model, "--weights", weights
+    bam("rescore", test_lists, *using, "-o", output)
     return wer(test, output, "--baseline", test_lists)
 
 
@@ -65,6 +62,8 @@ if __name__ == "__main__":
         ("Kaldi", System("train-1h", "lda"), kaldi),
         ("PocketSphinx", System("train", "sat"), pocketsphinx),
     ]:
+        if sys.argv[1:] and name not in sys.argv:
+            continue
         r = kept(f"lists-{name}", lambda: measure(name, system, make_lists))  # noqa: B023
         before, interval = r["wer"] - r["difference"], (r["difference_low"], r["difference_high"])
         rates = f"{before:.2f}", f"{r['wer']:.2f}", f"{r['difference'] / before:+.1%}"

@@ -64,9 +64,8 @@ def print_table(header, rows):
     print()
 
 
-def run_kaldi(work, train, leaves, gaussians, step=1, **settings):
-    """Kaldi's recipe. Returns each stage's wall-clock seconds, and the WER on `test`."""
-    corpora = (share(name, step) for name in (train, "dev", "test"))
+def run_kaldi(work, corpora, leaves, gaussians, **settings):
+    """Kaldi's recipe on train, dev and test. Returns each stage's seconds, and the test WER."""
     script = folder("BAM_PEERS") / "kaldi.sh"
     environment = os.environ | {name: str(value) for name, value in settings.items()}
     timed("bash", script, *corpora, LEXICON, TRIGRAM, work, leaves, gaussians, env=environment)

@@ -15,11 +15,11 @@ from alignment.first_pass import FirstPass
 from alignment.language.arpa import read_arpa
 from alignment.language.lexicon import UNKNOWN, read_lexicon
 from alignment.logs import Transcriber, sure_stretches
+from alignment.search.forced import align_alternatives
 from alignment.training.options import FirstPassOptions
 from alignment.training.recipe import train_first_pass
 from bam.errors import InputError, Skip
 from bam.phones import NOISE, SILENCE, StatePath
-from bam.weights import Weights
 from bam.wer import correct_words
 from serving.evaluation import evaluate
 from serving.transcription import transcribe
@@ -57,11 +57,17 @@ def test_each_recipe_learns_to_recognise_new_speakers(speech, options):
 def test_boosted_mmi_widens_the_margin_of_the_training_transcripts(speech, first_pass):
     corpus, sharper = read_corpus(speech.extra), train(speech, recipe="bmmi")[0]
 
-    def doubt(model):
-        each = [nbest.word_confidences for nbest in recognise(model, speech, corpus)]
-        return (1 - Weights().posteriors(np.concatenate(each))).sum()
-
-    assert doubt(sharper) < 0.9 * doubt(first_pass)
+    lists = {nbest.id: nbest.hypotheses for nbest in recognise(first_pass, speech, corpus)}
+    lexicon, gains = first_pass.lexicon, []
+    for one in aligned(first_pass, corpus.utterances):
+        texts = [one.utterance.text, *(h.text for h in lists[one.utterance.id])]
+        words = [lexicon.encode(text)[1] for text in texts]
+        old, new = (
+            np.array([r.am for r in align_alternatives(lexicon, words, f.model, one.frames)])
+            for f in (first_pass, sharper)
+        )
+        gains += [gain for gain in (new[0] - new) - (old[0] - old) if gain]
+    assert len(gains) > 50 and np.mean(np.array(gains) > 0) > 0.7
     assert error_rate(sharper, speech, corpus) <= error_rate(first_pass, speech, corpus)
 
 
