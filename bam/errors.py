@@ -1,7 +1,13 @@
 """What goes wrong with users' input."""
 
+import re
 from dataclasses import dataclass
 from os import PathLike
+
+
+def without_passwords(text: str) -> str:
+    """A message that quotes an argument, which may be a server's address."""
+    return re.sub(r"://\S*@", "://", text)
 
 
 class InputError(Exception):

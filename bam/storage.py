@@ -17,7 +17,7 @@ from tempfile import TemporaryDirectory, TemporaryFile
 from typing import Any, BinaryIO, Protocol
 from uuid import uuid4
 
-from bam.errors import InputError
+from bam.errors import InputError, without_passwords
 
 Location = str | Path
 
@@ -158,7 +158,8 @@ def local_copy(location: Location) -> Path:
 def _remote(url: Location) -> Remote:
     scheme = str(url).partition("://")[0]
     if scheme not in ("s3", "hdfs"):
-        raise InputError(f"{scheme}:// is not supported", "Use a path, s3:// or hdfs://")
+        place = without_passwords(str(url))
+        raise InputError(f"{scheme}:// is not supported", "Use a path, s3:// or hdfs://", place)
     return _connect(scheme, os.getpid())
 
 

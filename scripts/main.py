@@ -1,12 +1,11 @@
 """The `bam` command. A verb's module is imported only when it is called."""
 
 import os
-import re
 import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from bam.errors import InputError
+from bam.errors import InputError, without_passwords
 
 if TYPE_CHECKING:
     from cyclopts import App
@@ -72,7 +71,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         make_app()(arguments)
     except CycloptsError as error:
-        print("bam:", re.sub(r"://\S*@", "://", str(error)), file=sys.stderr)  # without passwords
+        print(f"bam: {without_passwords(str(error))}", file=sys.stderr)
         return BAD_INPUT
     except InputError as error:
         print(f"bam: {error}", file=sys.stderr)
