@@ -17,6 +17,7 @@ import commands
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
+from alignment.language.interpolation import interpolate
 from alignment.search.beam import Beams
 from assistant.arbitration.arbiter import take_cloud
 from assistant.arbitration.evaluation import evaluate, rates
@@ -34,9 +35,11 @@ RESAMPLES = 1000
 def recogniser(work, side):
     """They share an acoustic model. The embedded one has few words, and the user's contacts."""
     if side == "cloud":
-        return Recogniser(commands.first_pass(work), commands.ngrams(tagged=False))
+        models = commands.ngrams(tagged=False), commands.general_model()
+        lm = interpolate(models, (0.85, 0.15))
+        return Recogniser(commands.first_pass(work), lm, commands.WEIGHTS)
     lm = commands.ngrams(tagged=True, vocabulary_size=2000, min_counts=(1, 2))
-    return Recogniser(commands.first_pass(work), lm, beams=Beams(max_active=1000))
+    return Recogniser(commands.first_pass(work), lm, commands.WEIGHTS, Beams(max_active=1000))
 
 
 def recognitions(work, side, part):

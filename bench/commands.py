@@ -26,11 +26,13 @@ import soundfile
 import soxr
 from scipy.signal import lfilter
 
+from alignment.adaptation.learning import Sample, learn_profile
 from alignment.corpus.reading import read_corpus
 from alignment.first_pass import FirstPass
+from alignment.language.arpa import read_arpa
 from alignment.language.interpolation import interpolate
 from alignment.language.kneser_ney import KneserNeyOptions, estimate
-from alignment.language.lexicon import read_lexicon
+from alignment.language.lexicon import build_lexicon
 from alignment.language.phrases import Phrases
 from alignment.search.fillers import compile_filler
 from alignment.training.options import FirstPassOptions
@@ -38,6 +40,7 @@ from alignment.training.recipe import train_first_pass
 from bam.nbest import read_nbest, write_nbest
 from bam.parallel import blas
 from bam.text_output import atomic_text
+from bam.weights import Weights
 
 DATA = Path(os.environ.get("BAM_DATA", "../shared/data"))
 RATE, TAG = 16000, "_PERSON"
@@ -47,6 +50,10 @@ VOICE_SHARES = {"first-pass": 40, "train": 28, "dev": 14, "test": 18}
 SENTENCE_SHARES = {"train": 26, "dev": 20, "test": 20, "contacts": 30}
 CONTACT_SHARE = 1 / 3
 """Of the requests. Dialling is a main use of the paper's assistant, and rare in SLURP."""
+ENROLMENT = 15
+"""The sentences from which a user's voice profile is learned."""
+WEIGHTS = Weights(lm_weight=30.0)
+"""Chosen on `dev`. Synthetic speech gives sharper acoustic scores than real speech."""
 SNR = 10, 30
 """The range of an utterance's signal-to-noise ratio, in dB."""
 
@@ -185,7 +192,10 @@ def script(part):
     rng = random.Random(part)
     if part == "first-pass":
         # Without a speaker each utterance is normalised alone, as a request is.
-        for number, text in enumerate(rng.sample(plain_sentences(), TRAINING_SENTENCES)):
+        # Commands alone have too few different sounds, so half are a few words of the lexicon.
+        words = [word.lower() for word in general_model().words if word.isalpha()]
+        varied = [" ".join(rng.sample(words, 5)) for _ in range(TRAINING_SENTENCES // 2)]
+        for number, text in enumerate(rng.sample(plain_sentences(), len(varied)) + varied):
             yield {"text": text}, user(f"first-pass-{number % 400}")
         return
     if part == "contacts":
@@ -202,7 +212,7 @@ def script(part):
 
 
 class Synthesiser:
-    _SYNCHRONOUS, _RATE, _PITCH, _UTF8 = 2, 1, 3, 1
+    _SYNCHRONOUS, _RATE, _PITCH, _UTF8, _SPACED_IPA = 2, 1, 3, 1, ord(" ") << 8 | 2
 
     @ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_int, ctypes.c_void_p)
     def _receive(samples, count, _):
@@ -215,13 +225,23 @@ class Synthesiser:
         self.library.espeak_SetSynthCallback(self._receive)
         self.voice = None
 
+    def phones(self, word):
+        """How it pronounces a word, without stress."""
+        self._use("m1")
+        convert, text = self.library.espeak_TextToPhonemes, ctypes.c_char_p(word.encode())
+        convert.restype = ctypes.c_char_p
+        said = convert(ctypes.byref(text), self._UTF8, self._SPACED_IPA).decode()
+        return tuple(re.sub("[ˈˌ]", "", said).split())
+
+    def _use(self, voice):
+        if voice != self.voice and self.library.espeak_SetVoiceByName(f"en-us+{voice}".encode()):
+            raise SystemExit(f"espeak-ng lacks the voice {voice}")
+        self.voice = voice
+
     def say(self, text, speaker, rng):
         """The speech, between pauses and in noise of a random colour."""
         call, Synthesiser.pieces, data = self.library, [], text.encode()
-        if speaker.voice != self.voice:
-            if call.espeak_SetVoiceByName(f"en-us+{speaker.voice}".encode()):
-                raise SystemExit(f"espeak-ng lacks the voice {speaker.voice}")
-            self.voice = speaker.voice
+        self._use(speaker.voice)
         call.espeak_SetParameter(self._RATE, speaker.rate + int(rng.integers(-15, 16)), 0)
         call.espeak_SetParameter(self._PITCH, speaker.pitch + int(rng.integers(-8, 9)), 0)
         call.espeak_Synth(data, ctypes.c_size_t(len(data) + 1), 0, 1, 0, self._UTF8, None, None)
@@ -250,13 +270,23 @@ def corpus(work, part):
     return path
 
 
+def lexicon_of(words):
+    """With the synthesiser's own pronunciations."""
+    spoken = {w: synthesiser().phones(w) for w in sorted(words) if re.fullmatch("[a-z']+", w)}
+    return build_lexicon({word: {phones: 1} for word, phones in spoken.items() if phones})
+
+
+@cache
+def general_model():
+    return read_arpa(DATA / "librispeech/trigram.arpa.gz")
+
+
 @cache
 def first_pass(work):
     if not (path := work / "first-pass.h5").exists():
-        options = FirstPassOptions("lda", perturb=False, g2p=True)
-        lexicon = read_lexicon(DATA / "librispeech/lexicon.txt")
-        speech = read_corpus(corpus(work, "first-pass"))
-        train_first_pass(speech, lexicon, options, jobs=1)[0].save(path)
+        speech, options = read_corpus(corpus(work, "first-pass")), FirstPassOptions("lda", g2p=True)
+        words = {*map(str.lower, general_model().words), *" ".join(plain_sentences()).split()}
+        train_first_pass(speech, lexicon_of(words), options)[0].save(path)
     return FirstPass.load(path)
 
 
@@ -267,6 +297,16 @@ def ngrams(tagged, **options):
     naming = list(compress(sentences, (TAG in words for words in with_tags)))
     models = [estimate(part, KneserNeyOptions(**options)) for part in (sentences, naming)]
     return interpolate(models, [1 - CONTACT_SHARE, CONTACT_SHARE], "map")
+
+
+@cache
+def profile(first_pass, speaker):
+    """Of the user's voice, from a few other sentences with their transcripts."""
+    texts = random.Random(speaker).sample(plain_sentences(), ENROLMENT)
+    rng = np.random.default_rng(list(speaker.encode()))
+    said = (synthesiser().say(text, user(speaker), rng).astype(np.float32) for text in texts)
+    samples = map(Sample, texts, map(first_pass.mfcc, said), texts)
+    return learn_profile(first_pass, list(samples)).profile
 
 
 def own_contacts(recogniser, speaker):
@@ -281,10 +321,13 @@ def recognitions(work, system, part, recogniser, classes=lambda recogniser, spea
         if not path.exists():
             fillers, found, times = classes(recogniser(), speaker), [], {}
             with blas().limit(limits=1):
+                voice = profile(recogniser().first_pass, speaker)
                 for row in rows:
                     samples = soundfile.read(work / row["audio"], dtype="float32")[0]
                     start = time.thread_time()
-                    found.append(recogniser().recognise(samples, None, fillers, 5, row["id"]).nbest)
+                    found.append(
+                        recogniser().recognise(samples, voice, fillers, 5, row["id"]).nbest
+                    )
                     times[row["id"]] = time.thread_time() - start
             write_rows(path.with_suffix(".seconds"), [times])
             write_nbest(found, path)

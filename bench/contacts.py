@@ -9,6 +9,7 @@ among them. All are random pairs of a first and a last name.
 import argparse
 import time
 from collections import defaultdict
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 
@@ -16,6 +17,9 @@ import commands
 import numpy as np
 import soundfile
 
+from alignment.language.interpolation import interpolate
+from alignment.language.kneser_ney import KneserNeyOptions, estimate
+from alignment.language.vocabulary import Vocabulary
 from alignment.search.fillers import Filler, compile_filler
 from assistant.recogniser import Recogniser
 from bam.parallel import blas
@@ -25,8 +29,21 @@ SWAPPED, TIMED_COMMANDS = 1000, 100
 
 
 @cache
-def recogniser(work):
-    return Recogniser(commands.first_pass(work), commands.ngrams(tagged=True))
+def recogniser(work, known, listed):
+    """A trigram of other sentences. If the commands are `known`, their wordings are mixed in.
+
+    Unless the names are `listed` in the lexicon, most get predicted pronunciations.
+    """
+    first_pass, lm = commands.first_pass(work), commands.ngrams(tagged=True)
+    if listed:
+        names = commands.lexicon_of(set(" ".join(commands.general_names()).split()))
+        first_pass = replace(first_pass, vocabulary=Vocabulary(first_pass.lexicon.extended(names)))
+    if known:
+        named, _ = commands.labelled_sentences()
+        tagged = (commands.PERSON.sub(commands.TAG, r["tagged"]) for r in named)
+        wordings = estimate((commands.plain(text).split() for text in tagged), KneserNeyOptions())
+        lm = interpolate([lm, wordings], [0.5, 0.5])
+    return Recogniser(first_pass, lm, commands.WEIGHTS)
 
 
 @cache
@@ -60,22 +77,23 @@ def rates(rows, lists):
     }
 
 
-def accuracy(work, rows):
+def accuracy(work, rows, known, listed):
     classes = {"general": lambda r, _: general_list(r.first_pass), "own": commands.own_contacts}
+    carrier = partial(recogniser, work, known, listed)
+    wording = ("known" if known else "new") + "-listed" * listed
     general, own = (
-        rates(
-            rows, commands.recognitions(work, kind, "contacts", partial(recogniser, work), fill)[0]
-        )
+        rates(rows, commands.recognitions(work, f"{kind}-{wording}", "contacts", carrier, fill)[0])
         for kind, fill in classes.items()
     )
-    print(f"| {len(rows)} commands, % | General list | Own list | Fall |\n|---|---|---|---|")
+    title = f"{len(rows)} commands, {wording}, %"
+    print(f"\n| {title} | General list | Own list | Fall |\n|---|---|---|---|")
     for name, rate in general.items():
         print(f"| {name} | {rate:.1f} | {own[name]:.1f} | {1 - own[name] / rate:.0%} |", flush=True)
 
 
 def cost(work, rows):
     """Three users take turns, with a decode between swaps, so no swap finds its list in place."""
-    own, times = recogniser(work), {}
+    own, times = recogniser(work, True, False), {}
 
     def measure(step, function, *arguments):
         start, result = time.thread_time(), function(*arguments)
@@ -110,7 +128,8 @@ def main():
     parser.add_argument("work", type=Path)
     work = parser.parse_args().work
     rows = commands.read_rows(commands.corpus(work, "contacts"))
-    accuracy(work, rows)
+    for known, listed in (False, False), (True, False), (True, True):
+        accuracy(work, rows, known, listed)
     with blas().limit(limits=1):
         cost(work, rows)
 

@@ -26,7 +26,7 @@ def main(path: str) -> None:
     began = process_time()
     model = learn_letter_to_sound(lexicon)
     learned = process_time()
-    predicted = model.pronounce(held)
+    predicted = {word: max(own, key=own.get) for word, own in model.pronounce(held).items()}
     ended = process_time()
 
     # Each prediction is scored against the nearest of its word's pronunciations.

@@ -20,6 +20,8 @@ from bam.errors import InputError
 ORDER = 5
 BEAM = 20
 """Partial pronunciations kept for a word."""
+VARIANTS, LEAST_ODDS = 4, 0.1
+"""A name's spelling often leaves its sound open, so a word keeps its likelier guesses too."""
 _BATCH_WORDS = 2000
 
 
@@ -33,19 +35,21 @@ class LetterToSound:
     sounds: dict[int, Pronunciation]
     """The phones of each graphone."""
 
-    def pronounce(self, words: Iterable[str]) -> dict[str, Pronunciation]:
-        """The likeliest pronunciation of each word that is written in known letters."""
+    def pronounce(self, words: Iterable[str]) -> dict[str, dict[Pronunciation, float]]:
+        """For each word in known letters, its likeliest pronunciations, against the first's 1."""
         by_length = defaultdict(list)
         for word in words:
             if 0 < len(letters := self._known_letters(word)) <= MAX_LETTERS:
                 by_length[len(letters)].append((word, letters[::-1]))
-        found = {}
+        found = defaultdict[str, dict[Pronunciation, float]](dict)
         for alike in by_length.values():
             for start in range(0, len(alike), _BATCH_WORDS):
                 names, spellings = zip(*alike[start : start + _BATCH_WORDS], strict=True)
-                for word, path in zip(names, self._search(spellings).tolist(), strict=True):
-                    found[word] = tuple(chain.from_iterable(map(self.sounds.__getitem__, path)))
-        return {word: phones for word, phones in found.items() if phones}
+                guesses = (x.tolist() for x in self._search(spellings))
+                for word, path, odds in zip(*guesses, strict=True):
+                    if phones := tuple(chain.from_iterable(map(self.sounds.__getitem__, path))):
+                        found[names[word]].setdefault(phones, odds)
+        return dict(found)
 
     def _known_letters(self, word: str) -> list[str]:
         """An unknown accent or sign is passed over. Any other unknown letter leaves nothing."""
@@ -57,8 +61,11 @@ class LetterToSound:
         ]
         return letters if all(letter in self.choices for letter in letters) else []
 
-    def _search(self, spellings: Sequence[Sequence[str]]) -> Longs:
-        """Beam search for N reversed words of L letters at once: (N, L) graphones, unreversed."""
+    def _search(self, spellings: Sequence[Sequence[str]]) -> tuple[Longs, Longs, Doubles]:
+        """Beam search for reversed words of L letters, all at once.
+
+        Returns each guess's word, its L graphones unreversed, and its odds against the word's best.
+        """
         word = np.arange(len(spellings))
         node = np.full(len(word), 1 + self.ngrams.words.index(BEGIN))
         score, paths = np.zeros(len(word)), np.empty((len(word), 0), np.int64)
@@ -74,7 +81,10 @@ class LetterToSound:
             word, node, score = word[parent[kept]], reached[kept], total[kept]
             paths = np.column_stack((graphone[kept], paths[parent[kept]]))
         _, log_prob = self.ngrams.advance(node, np.full(len(node), self.ngrams.words.index(END)))
-        return paths[_best_of_each(word, score + log_prob, 1)]
+        kept = _best_of_each(word, score + log_prob, VARIANTS)
+        word, paths, score = word[kept], paths[kept], (score + log_prob)[kept]
+        odds = np.exp(score - score[word.searchsorted(word)])
+        return word[odds >= LEAST_ODDS], paths[odds >= LEAST_ODDS], odds[odds >= LEAST_ODDS]
 
 
 def learn_letter_to_sound(lexicon: Lexicon) -> LetterToSound:

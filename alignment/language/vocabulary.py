@@ -34,12 +34,9 @@ class Vocabulary:
             found = self._letter_to_sound.pronounce(missing.values())
         else:
             spelled = {word: spell(folded) for folded, word in missing.items()}
-            found = {
-                w: phones for w, phones in spelled.items() if {*phones} <= {*self.lexicon.phones}
-            }
-        return self.lexicon.extended(
-            build_lexicon({w: {phones: 1.0} for w, phones in found.items()})
-        )
+            known = set(self.lexicon.phones).issuperset
+            found = {word: {phones: 1.0} for word, phones in spelled.items() if known(phones)}
+        return self.lexicon.extended(build_lexicon(found))
 
     @cached_property
     def _letter_to_sound(self) -> "LetterToSound":

@@ -46,7 +46,18 @@ def lexicon_of(words, rule):
 def test_spelling_rules_carry_over_to_unseen_words(syllables, rule):
     words = words_of(syllables)
     model = learn_letter_to_sound(lexicon_of(words[:-50], rule))
-    assert model.pronounce(words[-50:]) == {word: rule(word) for word in words[-50:]}
+    likeliest = {word: max(own, key=own.get) for word, own in model.pronounce(words[-50:]).items()}
+    assert likeliest == {word: rule(word) for word in words[-50:]}
+
+
+def test_a_spelling_that_leaves_the_sound_open_keeps_each_likely_guess():
+    def rule(word):
+        return tuple("G" if c == "q" and rng.random() < 0.4 else c.upper() for c in word)
+
+    rng, words = random.Random(0), words_of(["ma", "qi", "to", "nu", "le"])
+    guesses = learn_letter_to_sound(lexicon_of(words[1:], rule)).pronounce(["nuqi", "nuto"])
+    assert set(guesses["nuqi"]) == {tuple("NUQI"), tuple("NUGI")}
+    assert guesses["nuto"] == {tuple("NUTO"): 1}
 
 
 def complete_lexicon(lexicon, words):
