@@ -18,7 +18,7 @@ class ArbiterOptions:
     """What chooses between the two results. Short-circuiting always uses the network."""
     features: Features = "words"
     """Confidences alone, with the NLU fields, or with the N-best words too."""
-    ties: Ties = "drop"
+    ties: Ties = "class"
     """Where both make as many errors: learn to take one side, learn a third class, or drop it."""
     budget: float = 0.3
     """The percentage of all requests that may skip the wait though the cloud would be better."""
