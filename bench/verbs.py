@@ -15,15 +15,17 @@ import shutil
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import httpx
 import numpy as np
 from bam_cli.main import main as call
-from setting import DATA, LEXICON, TRIGRAM, WORK, bam, print_table, share, timed
+from setting import DATA, LEXICON, TRIGRAM, WORK, bam, kept, print_table, share, timed
 from systems import System
 
 from alignment.corpus.reading import read_corpus
+from assistant.tables import read_table, write_table
 from bam.nbest import read_nbest
 from serving.launcher import local_cluster
 
@@ -63,8 +65,11 @@ def prepare(step, names):
     """Write the inputs into the working folder."""
     write("text.txt", text := lines(DATA / "librispeech/novels.txt.gz")[::step])
     write("marked.txt", map("<s> {} </s>".format, text))
-    header, *answers = lines(DATA / "crowd/transcripts-labels.csv")
-    write("answers.csv", [header, *sorted(answers)[: len(answers) // step]])
+    header = "task", "worker", "text"
+    answers = sorted(
+        row for _, row in read_table(DATA / "crowd/transcripts-labels.csv", header).rows
+    )
+    write_table(Path("answers.csv"), header, answers[: len(answers) // step])
     groups = [lines(path)[::step] for path in sorted(DATA.glob("newsgroups/*.svm.gz"))]
     write("source.svm", groups[0] + groups[4])
     write("target.svm", groups[1] + groups[5])
@@ -149,7 +154,8 @@ def main(verbs):
             prepare(step, names := names | {"speech": share("test", step)})
             for line, peer in STEPS:
                 if (verb := line.split()[0]) in (verbs or [verb]):
-                    rows.setdefault(f"`{verb}`", []).extend(measure(line, peer, names))
+                    cells = kept(f"verb-{verb}-{step}", partial(measure, line, peer, names))
+                    rows.setdefault(f"`{verb}`", []).extend(cells)
     header = "Command, s", "Python, s", "MiB", "Peer, s"
     tenth = (f"A tenth: {header[0].lower()}", *header[1:])
     whole = (f"Whole: {header[0].lower()}", *header[1:])
