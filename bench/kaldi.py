@@ -7,6 +7,7 @@ Usage: python bench/kaldi.py [whole] [tenth]
 """
 
 import json
+import os
 import shutil
 import sys
 from collections import defaultdict
@@ -53,15 +54,18 @@ def compare(size):
     train, dev, test, every = (share(name, step) for name in ("train", "dev", "test", "all"))
     kaldi, kaldi_wer = run_kaldi(theirs, (train, dev, test), leaves, gaussians, ALIGN=every)
     shutil.rmtree(ours, ignore_errors=True)
+    os.environ["XDG_CACHE_HOME"] = str(ours / "cache")  # so that no graph is built yet
     sat, lda, lists = ours / "sat.h5", ours / "lda.h5", ours / "test.jsonl"
     bam("demo", "-o", ours / "demo")  # so that the kernels are compiled
     bam("first-pass", train, "--lexicon", LEXICON, "--recipe", "lda", "-o", lda)
+    decode = "decode", test, "--first-pass", sat, "--lm", TRIGRAM, "-o", lists
     aligning = ["features-align", "align"]
     jobs = [
         ("Train on `train`, audio to SAT model", ["features-train", "mono", "tri", "lda", "sat"],
          ("first-pass", train, "--lexicon", LEXICON, "-o", sat)),
         ("Build the graph and decode `test`", ["features-test", "graph-sat", "decode-sat-test"],
-         ("decode", test, "--first-pass", sat, "--lm", TRIGRAM, "-o", lists)),
+         decode),
+        ("Decode `test` with the graph built", ["features-test", "decode-sat-test"], decode),
         ("Align `all` with the LDA model", aligning,
          ("align", every, "--first-pass", lda, "--format", "ctm", "-o", ours / "aligned")),
         ("Train a BAM on `all`, against Kaldi's aligning alone", aligning,

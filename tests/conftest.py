@@ -8,6 +8,14 @@ from alignment.corpus.reading import read_corpus
 from alignment.language.lexicon import read_lexicon
 from alignment.training.options import FirstPassOptions
 from alignment.training.recipe import train_first_pass
+from bam.storage import cache_folder
+
+
+@pytest.fixture
+def cache(tmp_path, monkeypatch):
+    """An empty cache folder."""
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    return cache_folder()
 
 
 @pytest.fixture(scope="session")

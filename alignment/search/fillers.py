@@ -51,7 +51,7 @@ class Filler:
 def compile_filler(first_pass: FirstPass, source: LanguageModel) -> Filler:
     """Words that the lexicon lacks get predicted pronunciations."""
     lexicon = first_pass.guessing_vocabulary.covering(source.words)
-    fst, triphones, _ = compose_grammar(lexicon, source)
+    fst, triphones, _ = compose_grammar(lexicon, source, private=True)
     ends, sink = np.flatnonzero(fst.finals < np.inf), len(fst.finals)
     exits = arcs(ends, sink, 0, 0, fst.finals[ends])
     fst = Fst.build(fst.start, np.full(sink + 1, np.inf, np.float32), fst.listed(), exits)

@@ -23,6 +23,7 @@ from alignment.language.transducers import (
     lexicon_fst,
     tag_labels,
 )
+from alignment.search.graph_cache import Composed, remembered
 from bam.arrays import Ints, Longs
 from bam.errors import InputError
 from bam.phones import SILENCE
@@ -69,11 +70,12 @@ def decoding_graph(lexicon: Lexicon, lm: LanguageModel) -> Graph:
 
 
 def compose_grammar(
-    lexicon: Lexicon, lm: LanguageModel, tags: Sequence[str] = ()
+    lexicon: Lexicon, lm: LanguageModel, tags: Sequence[str] = (), *, private: bool = False
 ) -> tuple[Fst, Ints, Longs]:
     """The transducer and triphones of a decoding graph, before it is `arranged`.
 
     Also says for each arc which of `tags` is to be filled in there, or -1. Other tags are dropped.
+    What is `private` never reaches the disk.
     """
     ids, size = lexicon.ids(lm.words), len(lexicon.words)
     ids[ids == UNKNOWN] = -1
@@ -87,13 +89,18 @@ def compose_grammar(
         )
     words = np.unique(np.append(automaton.label[automaton.label < size], UNKNOWN))
     spelling = lexicon_fst(lexicon, words, for_grammar=True, tags=len(tags))
-    grammar = grammar_fst(automaton, lexicon).to_openfst("ilabel")
-    phrases = kaldifst.compose(spelling.to_openfst("olabel"), grammar, connect=False)
-    # Determinising shares the words' beginnings, and brings each cost forward to the first phone
-    # that implies it. Minimising would take twice as long again, to save a tenth of the states.
-    kaldifst.determinize_star(phrases, use_log=True)
-    auxiliaries = range(first_auxiliary(lexicon), spelling.arcs["input"].max() + 1)
-    fst, triphones, marks = _with_context(phrases, list(auxiliaries))
+    grammar = grammar_fst(automaton, lexicon)
+
+    def compose() -> Composed:
+        operands = spelling.to_openfst("olabel"), grammar.to_openfst("ilabel")
+        phrases = kaldifst.compose(*operands, connect=False)
+        # Determinising shares the words' beginnings, and brings each cost forward to the first
+        # phone that implies it. Minimising would take twice as long again, to save a tenth.
+        kaldifst.determinize_star(phrases, use_log=True)
+        auxiliaries = range(first_auxiliary(lexicon), spelling.arcs["input"].max() + 1)
+        return _with_context(phrases, list(auxiliaries))
+
+    fst, triphones, marks = compose() if private else remembered(compose, spelling, grammar)
     fills = np.full(len(marks), -1)
     for k, label in enumerate(tag_labels(lexicon, len(tags))[1]):
         fills[marks == label] = k
@@ -101,7 +108,7 @@ def compose_grammar(
     return fst, triphones, fills
 
 
-def _with_context(phones: kaldifst.StdVectorFst, auxiliaries: list[int]) -> tuple[Fst, Ints, Longs]:
+def _with_context(phones: kaldifst.StdVectorFst, auxiliaries: list[int]) -> Composed:
     """C∘phones, the triphone of each of its input labels, and each arc's auxiliary label or 0."""
     composed, meanings = kaldifst.compose_context(auxiliaries, 3, 1, phones)
     fst = Fst.from_openfst(composed)
@@ -112,7 +119,7 @@ def _with_context(phones: kaldifst.StdVectorFst, auxiliaries: list[int]) -> tupl
     phone[labels == 0] = SILENCE  # what lies beyond the ends of an utterance
     triphones = np.column_stack((phone[:, 0], phone[:, 1], position[:, 1], phone[:, 2]))
     inputs = fst.arcs["input"]
-    marks = np.array([-meaning[0] if len(meaning) == 1 else 0 for meaning in meanings])[inputs]
+    marks = np.array([-m[0] if len(m) == 1 else 0 for m in meanings], np.int32)[inputs]
     inputs[:] = (np.cumsum(sounds) * sounds)[inputs]
     return fst, triphones, marks
 
