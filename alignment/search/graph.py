@@ -12,6 +12,7 @@ import kaldifst
 import numpy as np
 
 from alignment.language.fst import Fst
+from alignment.language.homophones import share_pauses
 from alignment.language.lexicon import UNKNOWN, Lexicon
 from alignment.language.models import LanguageModel
 from alignment.language.transducers import (
@@ -88,6 +89,7 @@ def compose_grammar(
             "Use a language model of the language and spelling that the first pass was trained on",
         )
     words = np.unique(np.append(automaton.label[automaton.label < size], UNKNOWN))
+    lexicon = share_pauses(lexicon, words, automaton)
     spelling = lexicon_fst(lexicon, words, for_grammar=True, tags=len(tags))
     grammar = grammar_fst(automaton, lexicon)
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import pairwise
 
 import numpy as np
 from scipy.special import expit, logit
 
+from alignment.language.homophones import prefer_common
 from alignment.language.lexicon import UNKNOWN, Lexicon
 from alignment.search.lattice import Route
 from bam.arrays import Floats, Ints, Longs, ranges
@@ -16,8 +16,6 @@ _VARIANT_PRIOR = 1.0
 _PAUSE_PRIOR = 5.0
 _PAUSE_STEP = 0.5
 """Log-odds are rounded to this, since L has a state for each distinct probability."""
-_TIE_BREAK = 0.02
-"""The cost of a word that has a commoner homophone. It counts where a language model has a tie."""
 
 
 def learn_pronunciations(lexicon: Lexicon, routes: Sequence[Route]) -> Lexicon:
@@ -32,22 +30,12 @@ def learn_pronunciations(lexicon: Lexicon, routes: Sequence[Route]) -> Lexicon:
     # That a recording ends in silence says nothing about its last word.
     inside = np.ones(len(words), bool)
     inside[np.cumsum([len(route.words) for route in routes]) - 1] = False
-    # Homophones share their pauses, which would otherwise choose between them by chance.
-    sounds, counts = _sounds(lexicon), np.bincount(words, minlength=len(lexicon.words))
-    pauses = _pauses(len(sounds), sounds[words[inside]], phones[ends[inside]] == SILENCE)
-    most = np.zeros_like(counts)
-    np.maximum.at(most, sounds, counts)
-    rarer = np.repeat(counts < most[sounds], np.diff(lexicon.word_offsets))
-    log_probs = _variants(lexicon, words, phones, firsts, ends) - _TIE_BREAK * rarer
-    return replace(lexicon, log_probs=log_probs.astype(np.float32), pauses=pauses[sounds])
-
-
-def _sounds(lexicon: Lexicon) -> Longs:
-    """(W,) for each word, the first with the same pronunciations."""
-    phones, cuts = lexicon.phone_ids.tolist(), lexicon.phone_offsets.tolist()
-    variants, firsts = [tuple(phones[a:b]) for a, b in pairwise(cuts)], dict[frozenset, int]()
-    each = (frozenset(variants[a:b]) for a, b in pairwise(lexicon.word_offsets.tolist()))
-    return np.array([firsts.setdefault(own, word) for word, own in enumerate(each)])
+    learned = replace(
+        lexicon,
+        log_probs=_variants(lexicon, words, phones, firsts, ends),
+        pauses=_pauses(len(lexicon.words), words[inside], phones[ends[inside]] == SILENCE),
+    )
+    return prefer_common(learned, np.bincount(words, minlength=len(lexicon.words)))
 
 
 def _variants(lexicon: Lexicon, words: Ints, phones: Longs, firsts: Longs, ends: Longs) -> Floats:
