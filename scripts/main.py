@@ -1,5 +1,7 @@
 """The `bam` command. A verb's module is imported only when it is called."""
 
+import atexit
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -68,6 +70,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 0
     from cyclopts import CycloptsError
 
+    atexit.register(gc.freeze)  # A last collection of numba's objects would take a quarter second.
     try:
         make_app()(arguments)
     except CycloptsError as error:
