@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 from typing import Literal, Self, TypeVar
+from unicodedata import normalize
 
 import numpy as np
 
@@ -76,7 +77,7 @@ def read_answers(path: str | Path, encoding: str = "utf-8") -> Answers:
         if not (row[0] and row[1]):
             problem = f"The row has no {'worker' if row[0] else 'task'}"
             raise InputError(problem, "Fill it in on every row", path, line)
-        rows.append(row)
+        rows.append((row[0], normalize("NFC", row[1]), normalize("NFC", row[2])))
     return Answers.of("label" if "label" in table.columns else "text", rows, path)
 
 

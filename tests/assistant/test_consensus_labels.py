@@ -93,6 +93,13 @@ def test_the_verb_writes_labels_confidences_and_workers(tmp_path):
     assert workers.read_text() == "worker,answers,quality\na,2,0.6250\nb,2,0.6250\n"
 
 
+def test_an_accent_counts_alike_however_it_is_composed(tmp_path):
+    rows = "task,worker,label\n1,zo\u00eb,caf\u00e9\n2,zoe\u0308,cafe\u0301\n"
+    (tmp_path / "answers.csv").write_text(rows, encoding="utf-8")
+    answers = read_answers(tmp_path / "answers.csv")
+    assert (answers.workers, set(answers.values)) == (["zo\u00eb"], {"caf\u00e9"})
+
+
 def test_a_row_without_its_worker_is_named(tmp_path, capsys):
     (tmp_path / "in.csv").write_text("task,worker,label\nt,w,1\nt,,1\n")
     assert main(["consensus", str(tmp_path / "in.csv"), "-o", str(tmp_path / "out.csv")]) == 2
