@@ -270,10 +270,11 @@ def corpus(work, part):
     return path
 
 
-def lexicon_of(words):
-    """With the synthesiser's own pronunciations."""
+def lexicon_of(words, known=None):
+    """With the synthesiser's own pronunciations, if they need only `known` phones."""
     spoken = {w: synthesiser().phones(w) for w in sorted(words) if re.fullmatch("[a-z']+", w)}
-    return build_lexicon({word: {phones: 1} for word, phones in spoken.items() if phones})
+    usable = (w for w, phones in spoken.items() if phones and set(phones) <= set(known or phones))
+    return build_lexicon({word: {spoken[word]: 1} for word in usable})
 
 
 @cache

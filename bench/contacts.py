@@ -36,7 +36,8 @@ def recogniser(work, known, listed):
     """
     first_pass, lm = commands.first_pass(work), commands.ngrams(tagged=True)
     if listed:
-        names = commands.lexicon_of(set(" ".join(commands.general_names()).split()))
+        words = set(" ".join(commands.general_names()).split())
+        names = commands.lexicon_of(words, first_pass.lexicon.phones)
         first_pass = replace(first_pass, vocabulary=Vocabulary(first_pass.lexicon.extended(names)))
     if known:
         named, _ = commands.labelled_sentences()
