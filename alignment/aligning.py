@@ -44,9 +44,8 @@ class Aligned:
             labels: Iterable[str], first: np.ndarray, end: np.ndarray
         ) -> tuple[Interval, ...]:
             scores = (gains[end] - gains[first]) / (edges[end] - edges[first])
-            return tuple(
-                map(Interval, labels, *(x.tolist() for x in (edges[first], edges[end], scores)))
-            )
+            columns = (x.tolist() for x in (edges[first], edges[end], scores))
+            return tuple(map(Interval, labels, *columns, strict=True))
 
         spoken = np.flatnonzero(phones != SILENCE)
         names = map(first_pass.lexicon.phones.__getitem__, phones[spoken].tolist())

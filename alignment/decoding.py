@@ -5,7 +5,6 @@ from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
-from typing import TypeVar
 
 from alignment.acoustic_model import AcousticModel
 from alignment.adaptation.refinement import refine
@@ -22,8 +21,6 @@ from bam.arrays import Floats
 from bam.errors import Skip
 from bam.parallel import ordered_map
 from bam.phones import StatePath
-
-Result = TypeVar("Result")
 
 GUESS_BEAM, GUESS_ACTIVE = 9.0, 1000
 """The search that only has to find a speaker's transform can be narrow."""
@@ -51,7 +48,7 @@ class Decoder:
         self.lexicon = first_pass.vocabulary.covering(lm.words)
         self._graph = decoding_graph(self.lexicon, lm)
 
-    def with_options(self, options: SearchOptions) -> "Decoder":
+    def with_options(self, options: SearchOptions) -> Decoder:
         """A decoder that shares this one's graph."""
         other = copy(self)
         other.options = options
@@ -64,7 +61,7 @@ class Decoder:
         """A lattice for each utterance, or the reason why it has none."""
         return self.map_groups(lambda decoded: decoded, groups, jobs)
 
-    def map_groups(
+    def map_groups[Result](
         self, finish: Callable[[Decoded], Result], groups: Iterable[Group], jobs: int | None = 1
     ) -> Iterator[Result | Skip]:
         """As `decode_groups`, with `finish` applied to each lattice on the same threads."""
@@ -97,7 +94,7 @@ class Decoder:
             better = refine(
                 adapter, [d.frames for d in group], [d.lattice for d in group], lm_weight
             )
-            return list(map(Decoded, [one.utterance for one in group], *better))
+            return list(map(Decoded, [one.utterance for one in group], *better, strict=True))
 
         results = list(ordered_map(decode, frames_of(self.first_pass, heard, guess, jobs), jobs))
         decoded = chain.from_iterable(ordered_map(adapt, regroup(results, heard), jobs))

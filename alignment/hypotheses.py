@@ -56,4 +56,4 @@ def hypotheses_of(
     words = [spellings[word] for word in lattice.words[links[spoken]].tolist()]
     texts = (" ".join(words[a:b]) for a, b in pairwise(offsets_of(spoken)[cuts].tolist()))
     am, lm = (np.add.reduceat(x[links], cuts[:-1]).tolist() for x in (lattice.am, lattice.lm))
-    return list(map(Hypothesis, texts, am, lm))
+    return list(map(Hypothesis, texts, am, lm, strict=True))

@@ -80,7 +80,7 @@ class Recogniser:
     @contextmanager
     def listening(
         self, profile: Profile | None = None, fillers: Mapping[str, Filler] = {}
-    ) -> Iterator["Listener"]:
+    ) -> Iterator[Listener]:
         """Partial results while audio arrives. `recognise` gives the final one."""
         profile, model = self._voice(profile)
         with self.carrier.filled(fillers) as filled:

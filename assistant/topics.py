@@ -151,7 +151,7 @@ def _parse_said(text: str, path: str | Path, line: int) -> tuple[str, str]:
         record = json.loads(text)
         user, said = ("" if (v := record.get(k)) is None else v for k in ("speaker", "text"))
         f"{user}{said}".encode()
-    except (ValueError, AttributeError, RecursionError):
+    except ValueError, AttributeError, RecursionError:
         raise InputError("The line is not a JSON object of text", _FORM, path, line) from None
     if type(user) not in (str, int) or type(said) is not str:
         raise InputError('"speaker" or "text" is not a string', _FORM, path, line)

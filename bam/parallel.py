@@ -5,12 +5,8 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
-from typing import TypeVar
 
 from threadpoolctl import ThreadpoolController
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 def count_jobs(jobs: int | None) -> int:
@@ -26,7 +22,7 @@ def blas() -> ThreadpoolController:
     return ThreadpoolController()
 
 
-def ordered_map(
+def ordered_map[Item, Result](
     function: Callable[[Item], Result], items: Iterable[Item], jobs: int | None
 ) -> Iterator[Result]:
     """Yield `function(item)` in the order of `items`, holding only a few results at a time."""
@@ -48,7 +44,9 @@ def ordered_map(
             pool.shutdown(cancel_futures=True)
 
 
-def meanwhile(function: Callable[[Item], Result], item: Item, jobs: int | None) -> Future[Result]:
+def meanwhile[Item, Result](
+    function: Callable[[Item], Result], item: Item, jobs: int | None
+) -> Future[Result]:
     """Start `function(item)` beside the caller's other work. With one job, finish it first."""
     pool = ThreadPoolExecutor(1)
     future = pool.submit(function, item)

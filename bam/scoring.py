@@ -92,7 +92,7 @@ def _score(
     contexts = KeyTable(keys)
     states = state_keys(contexts.distinct)
     orders = orders_of(states)
-    mphones, chains = backoff_chains(states, orders.max())
+    mphones, chains = backoff_chains(states, int(orders.max()))
     found = store.lookup(mphones)
     log_weights = _chain_weights(found.counts[chains], orders, options)
     return _accumulate(

@@ -23,8 +23,8 @@ class WordErrors:
     deletions: int = 0
     insertions: int = 0
 
-    def __add__(self, other: "WordErrors") -> "WordErrors":
-        return WordErrors(*map(add, vars(self).values(), vars(other).values()))
+    def __add__(self, other: WordErrors) -> WordErrors:
+        return WordErrors(*map(add, vars(self).values(), vars(other).values(), strict=True))
 
     @property
     def errors(self) -> int:

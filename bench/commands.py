@@ -306,7 +306,7 @@ def profile(first_pass, speaker):
     texts = random.Random(speaker).sample(plain_sentences(), ENROLMENT)
     rng = np.random.default_rng(list(speaker.encode()))
     said = (synthesiser().say(text, user(speaker), rng).astype(np.float32) for text in texts)
-    samples = map(Sample, texts, map(first_pass.mfcc, said), texts)
+    samples = map(Sample, texts, map(first_pass.mfcc, said), texts, strict=True)
     return learn_profile(first_pass, list(samples)).profile
 
 

@@ -68,7 +68,7 @@ def regression(counts, given):
 
 def self_training(counts, given):
     source, target = weigh_all(counts)
-    model = SelfTrainingClassifier(LogisticRegression(C=10))
+    model = SelfTrainingClassifier(LogisticRegression(alpha=0.1))
     model.fit(vstack([source, target]), np.append(given, np.full(target.shape[0], -1)))
     return model.predict(target)
 

@@ -53,14 +53,14 @@ class Aligner:
 
 
 @lru_cache(maxsize=1)
-def load_first_pass(aligner: Aligner) -> "FirstPass":
+def load_first_pass(aligner: Aligner) -> FirstPass:
     from alignment.first_pass import FirstPass
 
     return FirstPass.from_bytes(read_bytes(aligner.first_pass))
 
 
 @lru_cache(maxsize=1)
-def load_decoder(aligner: Aligner, options: "SearchOptions") -> "Decoder":
+def load_decoder(aligner: Aligner, options: SearchOptions) -> Decoder:
     from alignment.decoding import Decoder
     from alignment.language.models import read_language_model
 
@@ -68,7 +68,7 @@ def load_decoder(aligner: Aligner, options: "SearchOptions") -> "Decoder":
 
 
 @lru_cache(maxsize=1)
-def _transcriber(aligner: Aligner, min_confidence: float) -> "Transcriber":
+def _transcriber(aligner: Aligner, min_confidence: float) -> Transcriber:
     from alignment.logs import Transcriber
 
     return Transcriber(load_first_pass(aligner), str(aligner.lm), min_confidence)

@@ -23,10 +23,11 @@ BOOTSTRAP = """\
 # usage: bootstrap.sh CODE.tar REQUIREMENTS.txt PREFIX
 set -eu
 umask 022
-command -v python3.11 || dnf install -y python3.11
-python3.11 -m venv "$3"
+# An image is locked to the packages of its own date, which may be older than this Python.
+command -v python3.14 || dnf install -y --releasever=latest python3.14
+python3.14 -m venv "$3"
 "$3/bin/python" -m pip install --quiet --only-binary numpy,scipy,llvmlite --requirement "$2"
-tar -x -f "$1" -C "$3/lib/python3.11/site-packages" --no-same-owner --no-same-permissions
+tar -x -f "$1" -C "$3/lib/python3.14/site-packages" --no-same-owner --no-same-permissions
 cd /
 "$3/bin/python" -c 'import alignment.aligning, mr.job'
 """

@@ -47,7 +47,7 @@ class EmrOptions:
     """The cluster that `--runner emr` starts, and that ends with the job."""
 
     release: str = "emr-7.13.0"
-    """Any from 7.1 on has Python 3.11."""
+    """Any from 7.0 on runs Amazon Linux 2023, which offers Python 3.14."""
     instance_type: str = "m6i.2xlarge"
     """Of the workers."""
     workers: int = 2

@@ -40,7 +40,7 @@ class Record(NamedTuple):
         return b"%b%d %b" % (key, self.total, payload)
 
     @classmethod
-    def decode(cls, line: bytes, dim: int) -> "Record":
+    def decode(cls, line: bytes, dim: int) -> Record:
         digits, _, rest = line.partition(b"~\t")
         key = unhexlify(digits).ljust(_KEY_BYTES, b"\xff")
         if not rest:
@@ -70,7 +70,7 @@ class Records:
     frames: Floats
 
     @classmethod
-    def empty(cls, dim: int) -> "Records":
+    def empty(cls, dim: int) -> Records:
         none = np.zeros(0, np.int64)
         return cls(np.zeros((0, FIELDS), np.uint16), none, none, *_no_frames(dim))
 

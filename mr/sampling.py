@@ -58,7 +58,7 @@ class FrameCache:
             self._held += len(ranks)
             self._trim()
 
-    def absorb(self, other: "FrameCache") -> None:
+    def absorb(self, other: FrameCache) -> None:
         self.count += other.count
         self._ranks += other._ranks
         self._frames += other._frames

@@ -57,7 +57,7 @@ class Source:
 
 def audio_source(
     corpora: Sequence[Corpus],
-    first_pass: "FirstPass",
+    first_pass: FirstPass,
     options: TrainingOptions,
     logs: Corpus | None = None,
     lm: Path | None = None,

@@ -38,7 +38,7 @@ class Tally:
             total.add(cls.from_json(line))
         return total
 
-    def add(self, other: "Tally") -> None:
+    def add(self, other: Tally) -> None:
         self.counters.update(other.counters)
         self.skips += other.skips
         self.shards += other.shards

@@ -35,7 +35,7 @@ class TrainingReport:
 
 def train_model(
     corpora: Sequence[Corpus],
-    first_pass: "FirstPass",
+    first_pass: FirstPass,
     output: Location,
     options: TrainingOptions = DEFAULT_TRAINING,
     *,
@@ -109,7 +109,7 @@ def make_job(source: Source, output: Location, options: TrainingOptions) -> JobS
 
 def _submission(
     job: JobSpec, source: Source, runner: Runner, jobs: int | None, cluster: ClusterOptions
-) -> "Submission":
+) -> Submission:
     from mr.job import TrainingJob
     from mr.runners import Submission
 

@@ -49,7 +49,7 @@ def curve(xs: Sequence[float], ys: Sequence[float], marked: float) -> Markup:
     def place(x: float, y: float) -> tuple[float, float]:
         return round(50 + 400 * x, 1), round(170 - 160 * (y - low) / (high - low), 1)
 
-    points, rule = list(map(place, xs, ys)), place(marked, low)[0]
+    points, rule = list(map(place, xs, ys, strict=True)), place(marked, low)[0]
     levels = np.linspace(low, high, 4).tolist()
     return tag(
         "svg",

@@ -81,7 +81,7 @@ class Voice:
     """The microphone's gain at each frequency bin."""
 
     @classmethod
-    def draw(cls, rng: np.random.Generator) -> "Voice":
+    def draw(cls, rng: np.random.Generator) -> Voice:
         height = rng.random()
         ripples = np.cos(np.outer(np.pi * _BINS / _BINS[-1], np.arange(4)))
         return cls(

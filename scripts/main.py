@@ -40,7 +40,7 @@ ASSISTANT_EXTRA = {"fastapi", "httpx", "prometheus_client", "sklearn", "uvicorn"
 BAD_INPUT, FAILURE, INTERRUPTED = 2, 1, 130
 
 
-def make_app() -> "App":
+def make_app() -> App:
     from cyclopts import App, Parameter
 
     app = App(

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from typing import TypeVar
 
 from alignment.corpus.check import count_words, unknown_problem, unknown_words
 from alignment.corpus.reading import check_losses
@@ -16,10 +15,9 @@ from bam.storage import Location, join, read_bytes, remove_file, write_bytes
 from .terminal import say
 
 NAME, UNKNOWN_NAME = "skipped.jsonl", "unknown-words.txt"
-Result = TypeVar("Result")
 
 
-def sift(
+def sift[Result](
     results: Iterable[Result | Skip],
     corpus: Corpus,
     skips: list[Skip],

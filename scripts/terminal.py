@@ -39,7 +39,7 @@ def progress_bars() -> Iterator[Progress]:
             yield report
 
 
-def _compiling(bars: "Bars") -> AbstractContextManager[None]:
+def _compiling(bars: Bars) -> AbstractContextManager[None]:
     """Count the kernels that numba compiles, since a first run stands still for them."""
     if "numba" not in sys.modules:
         return nullcontext()

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from threading import Lock
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -20,8 +20,6 @@ from serving.stores import StoreError
 
 CACHE_BYTES = 256 << 20
 _RETRY_PAUSES = (0.0, 0.05, 0.2)
-
-Result = TypeVar("Result")
 
 
 class ClusterStore:
@@ -52,7 +50,7 @@ class ClusterStore:
                 return found
         return _retry(lambda: self._follow().lookup(keys)[1])
 
-    def _follow(self) -> "_Reader":
+    def _follow(self) -> _Reader:
         """The reader of the version that is now the one to use."""
         with self._lock:
             head, own = Head.read(self._servers), self._reader.version
@@ -75,7 +73,7 @@ def published_info(address: str) -> dict[str, Any]:
     return manifest.info() | {"version": head.live, "previous": head.previous or None}
 
 
-def _read_live(servers: Servers, read: Callable[[Version], Result]) -> tuple[Head, Result]:
+def _read_live[Result](servers: Servers, read: Callable[[Version], Result]) -> tuple[Head, Result]:
     def attempt() -> tuple[Head, Result]:
         head = Head.read(servers)
         if not head.live:
@@ -89,7 +87,7 @@ def _settings(manifest: Manifest) -> tuple[object, ...]:
     return manifest.first_pass_digest, manifest.order, manifest.word_positions, manifest.dim
 
 
-def _retry(read: Callable[[], Result]) -> Result:
+def _retry[Result](read: Callable[[], Result]) -> Result:
     for pause in _RETRY_PAUSES:
         with suppress(LostError):
             return read()

@@ -28,10 +28,9 @@ class EmbeddedStore:
         self._table = KeyTable(np.concatenate([shard.index["key"] for shard in self.shards]))
         self._shard_blocks = offsets_of([len(shard.checksums) for shard in self.shards])
         self._verified = np.zeros(self._shard_blocks[-1], bool)
+        entries = map(_entries, self.shards, self._shard_blocks[:-1], strict=True)
         # The last column is for absent keys, which the table finds at -1.
-        self._entries = np.hstack(
-            [*map(_entries, self.shards, self._shard_blocks), np.zeros((5, 1), np.int64)]
-        )
+        self._entries = np.hstack([*entries, np.zeros((5, 1), np.int64)])
 
     def first_pass(self) -> bytes:
         return read_named(join(self._location, self.manifest.first_pass_file))

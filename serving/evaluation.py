@@ -24,14 +24,14 @@ class Evaluation:
     each: dict[str, WordErrors]
     """`best`, by utterance."""
 
-    def interval(self, baseline: "Evaluation | None" = None) -> tuple[float, float]:
+    def interval(self, baseline: Evaluation | None = None) -> tuple[float, float]:
         """A 95% interval for the WER, or for its difference from a baseline on the same corpus."""
         errors = np.array([own.errors for own in self.each.values()])
         if baseline:
             errors -= [baseline.each[name].errors for name in self.each]
         return bootstrap(errors, np.array([own.words for own in self.each.values()]))
 
-    def to_json(self, baseline: "Evaluation | None" = None) -> dict[str, float]:
+    def to_json(self, baseline: Evaluation | None = None) -> dict[str, float]:
         """The rates in percent, and the counts behind them."""
         fields = {"wer": self.best.rate}
         fields["wer_low"], fields["wer_high"] = self.interval()

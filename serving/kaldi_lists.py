@@ -46,7 +46,7 @@ class _Archive:
                 raise InputError(problem, "Keep one line a key", path, number)
             self.rows[fields[0]] = number, " ".join(fields[1:])
 
-    def require_keys_of(self, other: "_Archive") -> None:
+    def require_keys_of(self, other: _Archive) -> None:
         for key, (number, _) in other.rows.items():
             if key not in self.rows:
                 remedy = "Take all three archives from one run of nbest-to-linear"

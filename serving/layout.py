@@ -175,5 +175,5 @@ def checksums(values: Sequence[bytes]) -> np.ndarray:
 def _by_stripe(stripes: Longs) -> tuple[Longs, list[tuple[int, slice]]]:
     """The permutation that sorts by stripe, and then the run of each stripe that occurs."""
     ends = offsets_of(np.bincount(stripes)).tolist()
-    runs = enumerate(map(slice, ends, ends[1:]))
+    runs = enumerate(map(slice, ends, ends[1:], strict=False))
     return np.argsort(stripes), [(stripe, run) for stripe, run in runs if run.start < run.stop]

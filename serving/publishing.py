@@ -139,8 +139,8 @@ def _load(store: EmbeddedStore, version: Version, progress: Progress) -> None:
     for done, numbers in enumerate(batches, 1):
         _require_claim(version.servers, version.id)
         found = store.lookup(index["key"][numbers])
-        lengths = 4 * found.width * found.sizes
-        values = list(map(ctypes.string_at, found.addresses.tolist(), lengths.tolist()))
+        lengths = (4 * found.width * found.sizes).tolist()
+        values = list(map(ctypes.string_at, found.addresses.tolist(), lengths, strict=True))
         index["crc"][numbers] = checksums(values)
         version.write_mixtures(numbers, index["stripe"][numbers], values)
         progress("Loading", done, len(batches))

@@ -61,7 +61,7 @@ class Rescorer:
         self.first_pass = FirstPass.from_bytes(self.store.first_pass(), "The model's first pass")
         self.weights, self.options = weights, options
 
-    def with_weights(self, weights: Weights) -> "Rescorer":
+    def with_weights(self, weights: Weights) -> Rescorer:
         """A rescorer that shares this one's model."""
         other = copy(self)
         other.weights = weights

@@ -69,5 +69,5 @@ def fit(
         quadratic = weighted_scatters(extended, -2 * halves)
         np.einsum("ijj->ij", quadratic)[:] += priors
         linear = means.T @ extended + priors * identity(dim)
-        transform = maximise_rows(transform, weights.sum(), quadratic, linear)
+        transform = maximise_rows(transform, float(weights.sum()), quadratic, linear)
     return transform

@@ -54,7 +54,7 @@ class _Labels(NamedTuple):
     senones: Ints
     weights: Floats
 
-    def only(self, kept: Flags) -> "_Labels":
+    def only(self, kept: Flags) -> _Labels:
         return _Labels(self.senones, self.weights * kept)
 
 
@@ -99,7 +99,7 @@ def _hold_out(fresh: Flags, lengths: Sequence[int]) -> Flags:
     if fresh.sum() >= 4:
         return np.repeat(fresh & (fresh.cumsum() % 4 == 0), lengths)
     frames = np.repeat(fresh, lengths)
-    return frames & (4 * frames.cumsum() // max(frames.sum(), 1) == 2)
+    return frames & (4 * frames.cumsum() // max(int(frames.sum()), 1) == 2)
 
 
 class _Learner:

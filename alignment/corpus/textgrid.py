@@ -41,7 +41,7 @@ def read_textgrid(path: Path, recording: Utterance, options: ReadOptions) -> lis
             for start, end, label in tier["entries"]
             if label
         ]
-    except (PraatioException, ValueError, LookupError, AttributeError, TypeError, RecursionError):
+    except PraatioException, ValueError, LookupError, AttributeError, TypeError, RecursionError:
         raise place.error(
             "The TextGrid is malformed", "Save it from Praat as a text file"
         ) from None

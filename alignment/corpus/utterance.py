@@ -45,7 +45,7 @@ class Utterance:
         return json.dumps({"version": MANIFEST_VERSION, **vars(self)})
 
     @classmethod
-    def from_json(cls, line: str | bytes) -> "Utterance":
+    def from_json(cls, line: str | bytes) -> Utterance:
         """The inverse of `to_json`. Users' manifests go through `read_corpus` instead."""
         fields = json.loads(line)
         if fields.pop("version", None) != MANIFEST_VERSION:
@@ -73,7 +73,7 @@ class Corpus:
         return json_digest([(u.to_json(), file_stamp(u.audio)) for u in self.utterances])
 
     @classmethod
-    def of(cls, items: Iterable[Utterance | Skip]) -> "Corpus":
+    def of(cls, items: Iterable[Utterance | Skip]) -> Corpus:
         """Sort utterances and skips that come mixed and in any order."""
         ordered = sorted(items, key=lambda item: item.id)
         return cls(

@@ -4,7 +4,6 @@ import zlib
 from collections.abc import Iterable, Iterator, Sequence, Sized
 from dataclasses import dataclass
 from itertools import chain, islice
-from typing import TypeVar
 
 from alignment.corpus.audio import read_audio
 from alignment.corpus.groups import Group
@@ -14,8 +13,6 @@ from alignment.features.projection import normalise
 from bam.arrays import Floats
 from bam.errors import InputError, Skip
 from bam.parallel import count_jobs, ordered_map
-
-Result = TypeVar("Result")
 
 _BATCH_SECONDS_A_JOB = 1200
 
@@ -39,7 +36,7 @@ def batches(groups: Iterable[Group], jobs: int | None) -> Iterator[list[Group]]:
         yield batch
 
 
-def regroup(results: Iterable[Result], groups: Iterable[Sized]) -> list[list[Result]]:
+def regroup[Result](results: Iterable[Result], groups: Iterable[Sized]) -> list[list[Result]]:
     """One result for each member of each group, cut into those groups again."""
     rest = iter(results)
     return [list(islice(rest, len(group))) for group in groups]

@@ -25,7 +25,7 @@ def share_pauses(lexicon: Lexicon, words: Longs, automaton: Automaton) -> Lexico
 
     Their own pauses would outweigh `TIE_BREAK`, and choose between them by chance.
     """
-    costs = np.zeros(max(len(lexicon.words), automaton.label.max() + 1))
+    costs = np.zeros(max(len(lexicon.words), int(automaton.label.max()) + 1))
     costs[automaton.label[automaton.source == 0]] = automaton.cost[automaton.source == 0]
     likeliest = np.maximum.reduceat(lexicon.log_probs, lexicon.word_offsets[:-1])
     words = words[np.argsort(-likeliest[words], kind="stable")]

@@ -72,7 +72,7 @@ class Lexicon:
             for p in range(self.word_offsets[word], self.word_offsets[word + 1])
         ]
 
-    def extended(self, other: "Lexicon") -> "Lexicon":
+    def extended(self, other: Lexicon) -> Lexicon:
         """Append the words of `other` that this lexicon lacks. Phones are matched by name."""
         new = np.flatnonzero(self.ids(other.words) == UNKNOWN)[1:]
         variants = np.diff(other.word_offsets)[new]

@@ -63,7 +63,7 @@ class NGramModel:
     log_backoff: Floats
 
     @classmethod
-    def from_ngrams(cls, words: Sequence[str], tables: Sequence[NGrams]) -> "NGramModel":
+    def from_ngrams(cls, words: Sequence[str], tables: Sequence[NGrams]) -> NGramModel:
         """`tables[k]` holds the n-grams of length `k + 1`. Of two equal n-grams the last counts.
 
         A prefix that the tables lack is added, with the probability that backing off gives it.

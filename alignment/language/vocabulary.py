@@ -39,7 +39,7 @@ class Vocabulary:
         return self.lexicon.extended(build_lexicon(found))
 
     @cached_property
-    def _letter_to_sound(self) -> "LetterToSound":
+    def _letter_to_sound(self) -> LetterToSound:
         from alignment.language.letter_to_sound import learn_letter_to_sound
 
         return learn_letter_to_sound(self.lexicon)

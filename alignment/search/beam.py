@@ -30,7 +30,7 @@ class Beams:
         if not (min(self.beam, self.max_active) > 0 and self.lattice_beam >= 0):
             raise InputError("A beam or max-active is not positive", "Give positive numbers")
 
-    def under(self, weights: Weights) -> "SearchOptions":
+    def under(self, weights: Weights) -> SearchOptions:
         return SearchOptions(self.beam, self.lattice_beam, self.max_active, weights.lm_weight)
 
 

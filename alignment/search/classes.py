@@ -65,7 +65,7 @@ class _Ends(NamedTuple):
     words: int
 
     @classmethod
-    def of(cls, graph: Graph, words: Sized) -> "_Ends":
+    def of(cls, graph: Graph, words: Sized) -> _Ends:
         return cls(len(graph.depths), len(graph.fst.arcs), len(graph.triphones), len(words))
 
 
@@ -91,7 +91,7 @@ class Carrier:
         self._idle: list[tuple[_Room, Buffers]] = []
 
     @contextmanager
-    def filled(self, fillers: Mapping[str, Filler]) -> Iterator["Filled"]:
+    def filled(self, fillers: Mapping[str, Filler]) -> Iterator[Filled]:
         """The graph with these classes, until the block ends. A tag without one is never said."""
         try:
             room, buffers = self._idle.pop()
@@ -103,7 +103,7 @@ class Carrier:
         finally:
             self._idle.append((room, buffers))
 
-    def _fill(self, room: _Room, buffers: Buffers, fillers: Mapping[str, Filler]) -> "Filled":
+    def _fill(self, room: _Room, buffers: Buffers, fillers: Mapping[str, Filler]) -> Filled:
         at, regions = self._ends, []
         for tag, door, back in self._slots:
             entry = np.inf, back
@@ -123,8 +123,8 @@ class Carrier:
         graph, fst = filler.graph, filler.graph.fst
         if filler.first_pass_digest != self.first_pass.digest:
             raise InputError(f"{tag} was compiled for another first pass", "Compile it again")
-        end = _Ends._make(map(add, at, _Ends.of(graph, filler.words)))
-        if max(map(sub, end, self._ends)) > MAX_ARCS:
+        end = _Ends._make(map(add, at, _Ends.of(graph, filler.words), strict=True))
+        if max(map(sub, end, self._ends, strict=True)) > MAX_ARCS:
             remedy = "Shorten the lists, or use an n-gram model: a grammar copies a list many times"
             raise InputError(f"With {tag}, the classes have over {MAX_ARCS:,} arcs", remedy)
         np.add(fst.offsets, at.arcs, out=room.offsets[at.states : end.states + 1])

@@ -102,7 +102,7 @@ class Lattice:
         forward, backward = self.sums(scores)
         return np.exp(forward[self.source] + scores + backward[self.target] - forward[-1])
 
-    def pieces(self, scores: Doubles, path: Longs) -> Iterator[tuple["Lattice", Longs, Longs]]:
+    def pieces(self, scores: Doubles, path: Longs) -> Iterator[tuple[Lattice, Longs, Longs]]:
         """Cut a long lattice at the surest links of a path, dropping the paths that avoid them.
 
         Yields each piece, its links here, and its part of `path`.
@@ -119,7 +119,7 @@ class Lattice:
             yield *self._between(links, self.source[part[0]], self.target[part[-1]]), part
             start = stop
 
-    def _between(self, links: Longs, first: int, last: int) -> tuple["Lattice", Longs]:
+    def _between(self, links: Longs, first: int, last: int) -> tuple[Lattice, Longs]:
         """Those of `links` that lie on a path from one node to another, as a lattice."""
         ends = np.concatenate((self.source[links], self.target[links]))
         nodes, numbers = np.unique(ends, return_inverse=True)
@@ -130,7 +130,7 @@ class Lattice:
         ends = np.concatenate((self.source[links], self.target[links]))
         ranks = np.select([ends == first, ends == last], [-1, len(self.times)], ends)
         _, places, numbers = np.unique(ranks, return_index=True, return_inverse=True)
-        fields = self.words, self.triphones, self.durations, self.am, self.lm
+        fields: list[np.ndarray] = [self.words, self.triphones, self.durations, self.am, self.lm]
         source, target = np.split(numbers.astype(np.int32), 2)
         return Lattice(self.times[ends[places]], source, target, *(f[links] for f in fields)), links
 

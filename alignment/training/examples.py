@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
-from typing import TypeVar
 
 import numpy as np
 
@@ -19,8 +18,6 @@ from bam.arrays import Doubles, Floats, Ints, Longs, offsets_of, ranges
 from bam.errors import InputError, Skip
 from bam.parallel import ordered_map
 from bam.phones import STATES, StatePath
-
-Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -51,7 +48,7 @@ class TrainingSet:
     def frames_of(self, i: int) -> Floats:
         return self.frames[self.offsets[i] : self.offsets[i + 1]]
 
-    def each(self, function: Callable[[int], Result]) -> list[Result]:
+    def each[Result](self, function: Callable[[int], Result]) -> list[Result]:
         """`function` of each example's index, on all jobs."""
         return list(ordered_map(function, range(len(self.examples)), self.jobs))
 

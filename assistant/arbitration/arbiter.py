@@ -101,7 +101,7 @@ class Arbiter:
         write_bytes(location, pack("trained arbiter", VERSION, {"layout": layout, **arrays}))
 
     @staticmethod
-    def load(location: Location) -> "Arbiter":
+    def load(location: Location) -> Arbiter:
         stored = unpack("trained arbiter", VERSION, read_bytes(location), location)
         return _restored(stored["layout"], stored)
 

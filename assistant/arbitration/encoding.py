@@ -35,7 +35,7 @@ class Inputs:
     def slots(self) -> int:
         return self.bags.shape[0] // len(self)
 
-    def take(self, rows: Longs) -> "Inputs":
+    def take(self, rows: Longs) -> Inputs:
         bags = (rows[:, None] * self.slots + np.arange(self.slots)).ravel()
         return Inputs(self.numbers[rows], self.bags[bags])
 

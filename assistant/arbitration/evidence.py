@@ -37,9 +37,8 @@ def gather(request: Request, features: Features, waited: bool) -> Evidence:
     meanings = [side.meaning or Meaning() for side in sides.values()]
     found.names.append(Bag("context", request.context.split()))
     for m in meanings:
-        found.names.extend(
-            map(Bag, ("domain", "action", "entity"), ([m.domain], [m.action], m.entities))
-        )
+        fields = {"domain": [m.domain], "action": [m.action], "entity": m.entities}
+        found.names.extend(Bag(name, values) for name, values in fields.items())
     if features == "nlu":
         return found
     for kind, side in sides.items():

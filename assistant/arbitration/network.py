@@ -21,7 +21,7 @@ class Examples(NamedTuple):
     """The first class is the embedded side's, and the last the cloud's."""
     weights: Floats
 
-    def take(self, rows: Longs) -> "Examples":
+    def take(self, rows: Longs) -> Examples:
         return Examples(self.inputs.take(rows), self.labels[rows], self.weights[rows])
 
 

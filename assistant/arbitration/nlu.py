@@ -43,9 +43,8 @@ class Nlu:
         rows = _rows(scored_words(text), self._numbers)
         scores = self.weights[rows].sum(axis=0) / max(len(rows), 1) ** 0.5 + self.weights[-1]
         intents, entities = np.split(scores, [len(self.intents)])
-        return Meaning(
-            *self.intents[intents.argmax()], tuple(compress(self.entities, entities > 0))
-        )
+        domain, action = self.intents[int(intents.argmax())]
+        return Meaning(domain, action, tuple(compress(self.entities, entities > 0)))
 
     @cached_property
     def _numbers(self) -> dict[str, int]:

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
-from typing import Literal, Self, TypeVar
+from typing import Literal, Self
 from unicodedata import normalize
 
 import numpy as np
@@ -16,7 +16,6 @@ from bam.errors import InputError
 
 Kind = Literal["label", "text"]
 Method = Literal["auto", "majority", "dawid-skene", "plat", "gtic"]
-Value = TypeVar("Value", bound=Hashable)
 
 
 @dataclass(frozen=True)
@@ -81,7 +80,7 @@ def read_answers(path: str | Path, encoding: str = "utf-8") -> Answers:
     return Answers.of("label" if "label" in table.columns else "text", rows, path)
 
 
-def numbered(values: Sequence[Value]) -> tuple[list[Value], Longs]:
+def numbered[Value: Hashable](values: Sequence[Value]) -> tuple[list[Value], Longs]:
     """The distinct values in order of first appearance, and each value's place among them."""
     places: dict[Value, int] = defaultdict(count().__next__)
     numbers = np.fromiter(map(places.__getitem__, values), np.int64, len(values))

@@ -92,7 +92,7 @@ async def _buffered(request: Request, limits: Limits, route: APIRoute) -> Reques
                 body += piece
                 if len(body) > most:
                     raise too_large
-    except (TimeoutError, ClientDisconnect):
+    except TimeoutError, ClientDisconnect:
         problem = f"The body did not arrive within {limits.max_wait:g} s"
         raise Refusal(408, problem, "Send it again, or use the stream") from None
 

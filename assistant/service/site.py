@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 import httpx
 import numpy as np
@@ -30,7 +30,6 @@ from bam.arrays import Floats
 from bam.errors import InputError
 from bam.parallel import blas, count_jobs
 
-Result = TypeVar("Result")
 PEER_SECONDS = 45.0
 """A peer may have to wait for a cache's failover."""
 _ARBITRATED_SIZE = 10
@@ -94,7 +93,7 @@ class Site:
         with self.recogniser.listening(fillers=fillers) as listener:
             listener.hear(noise)
 
-    async def compute(self, function: Callable[..., Result], *arguments: Any) -> Result:
+    async def compute[Result](self, function: Callable[..., Result], *arguments: Any) -> Result:
         return await asyncio.wrap_future(self._workers.submit(function, *arguments))
 
     @contextmanager

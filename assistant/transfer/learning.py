@@ -138,7 +138,7 @@ def _regress(
     documents: csr_array, classes: Longs, penalty: float = PENALTY
 ) -> tuple[Floats, Floats]:
     """Weights (M, C) and biases (C,)."""
-    model = LogisticRegression(C=1 / penalty, max_iter=1000).fit(documents, classes)
+    model = LogisticRegression(alpha=penalty, max_iter=1000).fit(documents, classes)
     weights, biases = model.coef_.T, model.intercept_
     if len(model.classes_) == 2:
         weights, biases = weights * [-0.5, 0.5], biases * [-0.5, 0.5]

@@ -110,7 +110,9 @@ def descend(
     loss = Squares if options.loss == "squares" else Divergence
 
     def by_profiles() -> Slope:
-        slopes = map(loss.by_profiles, domains, factors.memberships, factors.profiles())
+        slopes = map(
+            loss.by_profiles, domains, factors.memberships, factors.profiles(), strict=True
+        )
         pull, push = map(np.stack, zip(*slopes, strict=True))
         return Slope(pull, push + FLOOR)
 

@@ -62,13 +62,13 @@ def test_the_objective_falls_at_every_iteration(loss, concepts):
     given = [v.copy() for v in factors.memberships[:2]]
 
     def objective():
-        models = map(np.matmul, factors.memberships, factors.profiles())
+        models = map(np.matmul, factors.memberships, factors.profiles(), strict=True)
         distance = kl_div if loss == "divergence" else lambda x, model: (x - model) ** 2
         return sum(distance(x, model).sum() for x, model in zip(dense, models, strict=True))
 
     values = [objective(), *(objective() for _ in qtl.descend(factors, domains, 2, options))]
     assert (np.diff(values) < 0).all()
-    assert all(map(np.array_equal, given, factors.memberships))
+    assert all(map(np.array_equal, given, factors.memberships, strict=False))
 
 
 def test_an_iteration_follows_the_dense_equations():

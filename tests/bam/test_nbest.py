@@ -61,7 +61,7 @@ def test_an_empty_file_is_refused(tmp_path):
 
 BAD_LINES = {
     "not JSON": line(GUESS)[:-3],
-    "not JSON .*recursion": "[" * 100_000,
+    "not JSON .*Stack overflow": "[" * 100_000,
     "no list": "[]",
     "line 1 too": line(id="first"),
     '"id" is missing': line(id=None),

@@ -24,7 +24,7 @@ from urllib.request import ProxyHandler, build_opener
 
 from serving.launcher import HOST, free_ports
 
-from .installing import HADOOP, install_hadoop
+from .installing import HADOOP, install_hadoop, java_home
 
 JVM = "--add-opens=java.base/java.lang=ALL-UNNAMED -Djava.net.preferIPv4Stack=true -XX:+UseSerialGC"
 BRIEF_JVM = f"{JVM} -XX:TieredStopAtLevel=1"
@@ -37,7 +37,7 @@ case $1 in
   *) class=org.apache.hadoop.$1 ;;
 esac
 shift
-exec java {options} -Xmx512m -cp '{classpath}' "$class" "$@"
+exec {java}/bin/java {options} -Xmx512m -cp '{classpath}' "$class" "$@"
 """
 LOG4J = """log4j.rootLogger=INFO,console
 log4j.appender.console=org.apache.log4j.ConsoleAppender
@@ -159,7 +159,9 @@ def configure(home, jars):
     for name in ("core-site", "hdfs-site", "yarn-site", "mapred-site", "capacity-scheduler"):
         write_site(home / "conf" / f"{name}.xml", site)
     (home / "conf/log4j.properties").write_text(LOG4J)
-    (home / "bin/hadoop").write_text(LAUNCHER.format(options=BRIEF_JVM, classpath=classpath))
+    (home / "bin/hadoop").write_text(
+        LAUNCHER.format(java=java_home(), options=BRIEF_JVM, classpath=classpath)
+    )
     (home / "bin/hadoop").chmod(0o755)
     shutil.copy(jars / f"hadoop-streaming-{HADOOP}.jar", home)
     return site
@@ -169,7 +171,7 @@ def configure(home, jars):
 def hadoop_cluster(home, jars):
     """Yield the environment of the cluster's users."""
     site = configure(home, jars)
-    hadoop, java_home = home / "bin/hadoop", Path(shutil.which("java")).resolve().parents[1]
+    hadoop, java = home / "bin/hadoop", str(java_home())
     name_node = [hadoop, "hdfs.server.namenode.NameNode"]
     subprocess.run([*name_node, "-format"], check=True, capture_output=True)
     daemons = {
@@ -190,7 +192,7 @@ def hadoop_cluster(home, jars):
 
     with ExitStack() as stack:
         processes = [
-            stack.enter_context(server(command, home / f"{name}.log", JAVA_HOME=str(java_home)))
+            stack.enter_context(server(command, home / f"{name}.log", JAVA_HOME=java))
             for name, command in daemons.items()
         ]
         wait_until(ready, processes, home)

@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -48,6 +49,13 @@ def pip_install(*requirements):
     return cached(name, lambda new: subprocess.run([*install, "--target", new], check=True))
 
 
+def java_home():
+    """Debian's Java 17. This Hadoop asks for a security manager, which Java 24 has removed."""
+    javas = partial(Path("/usr/lib/jvm").glob, "java-17-openjdk-*/bin/java")
+    require("openjdk-17-jre-headless", *javas())
+    return next(javas()).parents[1]
+
+
 def install_hadoop():
     """The folder of Hadoop's jars, from Maven Central."""
 
@@ -60,5 +68,5 @@ def install_hadoop():
         for tests in jars.glob("*-tests.jar"):  # They hold settings of their own.
             tests.unlink()
 
-    require("default-jre-headless", "java")
+    java_home()
     return cached(f"hadoop-{HADOOP}", fetch)

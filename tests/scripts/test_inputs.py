@@ -396,11 +396,11 @@ def test_transcripts_that_are_left_out_of_a_count_or_a_model_are_named(bam, rows
     assert "Skipped c: " in bam("lm", "talk", "-o", "lm.arpa").err
 
 
-def test_a_transcript_beside_unreadable_audio_is_a_skip_and_a_readme_is_not(rows):
-    recorded(rows[0], "talk/a.wav", samples(rows[0]))
+def test_a_transcript_beside_unreadable_audio_is_a_skip_and_a_readme_is_not(rows, tmp_path):
+    recorded(rows[0], tmp_path / "talk/a.wav", samples(rows[0]))
     for name in "a.txt", "b.txt", "b.m4a", "c.TextGrid", "README.txt", "README.md":
-        Path("talk", name).write_text("one")
-    assert [skip.id for skip in read_corpus("talk").skipped] == ["b", "c"]
+        (tmp_path / "talk" / name).write_text("one")
+    assert [skip.id for skip in read_corpus(tmp_path / "talk").skipped] == ["b", "c"]
 
 
 def test_run_never_trains_on_its_dev_or_test_set(bam, speech, rows, jsonl):

@@ -208,7 +208,7 @@ def test_calibration_recovers_the_true_chance_of_being_right():
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ('{\n"lm_weight": 1,\n}', r"w.json:3: This is not JSON"),
+        ('{\n"lm_weight": 1,\n}', r"w.json:2: This is not JSON"),
         ('{"lambda": 1}', "no weight called 'lambda'"),
         ('{"first_pass": 2}', "out of range"),
         ('{"lm_weight": "15"}', "not a finite number"),
