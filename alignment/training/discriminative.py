@@ -30,7 +30,8 @@ SMOOTHING = 100.0
 """The frames' worth of its previous self in each Gaussian."""
 DAMPING = 2.0
 """And as much again for each frame that rivals gave it, times this."""
-RIVALS = SearchOptions(beam=9.0, lattice_beam=6.0, max_active=1500, lm_weight=15.0)
+RIVALS = SearchOptions(beam=6.0, lattice_beam=6.0, max_active=1500, lm_weight=30.0)
+"""Half of decoding's acoustic scale, since a model is too sure of its own training speech."""
 _CHUNK_FRAMES = 40_000
 
 
