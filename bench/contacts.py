@@ -19,7 +19,6 @@ import soundfile
 
 from alignment.language.interpolation import interpolate
 from alignment.language.kneser_ney import KneserNeyOptions, estimate
-from alignment.language.vocabulary import Vocabulary
 from alignment.search.fillers import Filler, compile_filler
 from assistant.recogniser import Recogniser
 from bam.parallel import blas
@@ -38,7 +37,8 @@ def recogniser(work, known, listed):
     if listed:
         words = set(" ".join(commands.general_names()).split())
         names = commands.lexicon_of(words, first_pass.lexicon.phones)
-        first_pass = replace(first_pass, vocabulary=Vocabulary(first_pass.lexicon.extended(names)))
+        vocabulary = replace(first_pass.vocabulary, lexicon=first_pass.lexicon.extended(names))
+        first_pass = replace(first_pass, vocabulary=vocabulary)
     if known:
         named, _ = commands.labelled_sentences()
         tagged = (commands.PERSON.sub(commands.TAG, r["tagged"]) for r in named)
