@@ -129,9 +129,16 @@ def hold_out(requests: Sequence[Request]) -> tuple[list[Request], list[Request]]
 
 
 def _examples(requests: Sequence[Request], inputs: Inputs, ties: Ties, waited: bool) -> Examples:
-    """A wrong choice costs the errors that it adds, while the budget counts requests."""
+    """A wrong choice costs the errors that it adds, while the budget counts requests.
+
+    The gate learns where the embedded result has any error. Whether the cloud would then do
+    better is mostly chance, and blurs the lesson.
+    """
+    if not waited:
+        faulty = np.array([request.errors[0] > 0 for request in requests], np.int64)
+        return Examples(inputs, faulty, np.ones(len(requests), np.float32))
     saved = gains(requests)
-    weights = np.maximum(abs(saved) * waited, 1).astype(np.float32)
+    weights = np.maximum(abs(saved), 1).astype(np.float32)
     return Examples(inputs, targets(saved, ties), weights / weights.mean())
 
 
