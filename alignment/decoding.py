@@ -106,4 +106,4 @@ class Decoder:
         if self.first_pass.unadapted is None:
             return full, full
         narrow = replace(self.options, beam=GUESS_BEAM, max_active=GUESS_ACTIVE, lattice_beam=0)
-        return Search(self._graph, self.first_pass.unadapted, narrow), full
+        return Search(self._graph, self.first_pass.unadapted, narrow, full.network.arcs), full

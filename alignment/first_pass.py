@@ -38,7 +38,7 @@ class FirstPass:
     """From spliced cepstra to frames."""
     model: AcousticModel
     unadapted: AcousticModel | None
-    """Where `model` expects speaker-adapted frames, the model that finds the adaptation."""
+    """Where `model` expects speaker-adapted frames, one with the same tree for any frames."""
     occupancy: Doubles
     """(STATES·phones,) each state's share of the training frames."""
     background: Background

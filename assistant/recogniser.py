@@ -23,8 +23,6 @@ from bam.nbest import NBest
 from bam.weights import Weights
 from serving.rescorer import Rescorer
 
-KNOWN_FRAMES = 3000
-"""Until a profile rests on this much speech, each utterance also adapts to itself."""
 _EDGE = 8
 """Frames at the edge of a piece of audio, which depend on what lies beyond it."""
 
@@ -65,8 +63,8 @@ class Recogniser:
         profile, model = self._voice(profile)
         frames = profile.frames_of(self.first_pass, self.first_pass.mfcc(samples))
         with self.carrier.filled(fillers) as filled:
-            if self.first_pass.unadapted and profile.frames < KNOWN_FRAMES:
-                frames = _self_adapted(filled.search(model, self._rough), frames)
+            if guide := self.first_pass.unadapted:
+                frames = _self_adapted(filled.search(guide, self._rough), model, frames)
             found = filled.search(model, self._full).lattice(frames, partial=True)
             if found is None:
                 return Recognition(NBest(name, (), 0.0, ()), ())
@@ -84,7 +82,8 @@ class Recogniser:
         """Partial results while audio arrives. `recognise` gives the final one."""
         profile, model = self._voice(profile)
         with self.carrier.filled(fillers) as filled:
-            sweep = Sweep(filled.search(model, self._rough), filled.buffers)
+            rough = filled.search(self.first_pass.unadapted or model, self._rough)
+            sweep = Sweep(rough, filled.buffers)
             yield Listener(self.first_pass, profile, filled, sweep)
 
     def _voice(self, profile: Profile | None) -> tuple[Profile, AcousticModel]:
@@ -94,11 +93,12 @@ class Recogniser:
         return profile or Profile.of_nobody(first_pass), first_pass.model
 
 
-def _self_adapted(rough: Search, frames: Floats) -> Floats:
+def _self_adapted(rough: Search, model: AcousticModel, frames: Floats) -> Floats:
+    """Even a known voice varies with the day and the room, so each utterance adapts further."""
     if (lattice := rough.lattice(frames, partial=True)) is None:
         return frames
     path = lattice.route(lattice.best(lattice.scores(rough.options.lm_weight))).path
-    return fmllr.apply(fmllr.estimate(rough.model, [(frames, path)]), frames)
+    return fmllr.apply(fmllr.estimate(model, [(frames, path)]), frames)
 
 
 class Listener:

@@ -1,6 +1,7 @@
 """The speech that a first pass is trained on, held in memory with its current alignment."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import groupby
 
@@ -128,6 +129,18 @@ class TrainingSet:
 
         groups = groupby(range(len(self.examples)), lambda i: self.examples[i].group)
         self.transforms = dict(ordered_map(adapt_group, (list(g) for _, g in groups), self.jobs))
+
+    @contextmanager
+    def unadapted(self) -> Iterator[None]:
+        """Take the groups' transforms off the frames, until the block ends."""
+
+        def restore(i: int) -> None:
+            transform = self.transforms[self.examples[i].group]
+            self.frames_of(i)[:] = fmllr.apply(transform, self.frames_of(i))
+
+        self.project(self.projection)
+        yield
+        self.each(restore)
 
     def picks(self) -> Longs:
         """The indices of the aligned frames."""

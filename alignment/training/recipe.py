@@ -22,6 +22,7 @@ from alignment.training.discriminative import train_bmmi
 from alignment.training.examples import Example, TrainingSet
 from alignment.training.options import FirstPassOptions
 from alignment.training.pronunciations import learn_pronunciations
+from alignment.training.reestimation import reestimate
 from alignment.training.screening import find_mismatches
 from alignment.training.selection import make_examples, sample_examples, sample_groups
 from alignment.training.stages import (
@@ -30,6 +31,7 @@ from alignment.training.stages import (
     grow,
     learn_projection,
     rotate,
+    sizing,
     train_monophones,
 )
 from bam.errors import InputError, Skip
@@ -37,6 +39,8 @@ from bam.progress import Progress, silent
 
 MONO_HOURS, TRI_HOURS = 0.4, 1.5
 """The early stages only have to align well enough for the next, so they see part of the speech."""
+BETA = 1.7
+"""Sizes the final mixtures."""
 RESTART_SHARE = 0.02
 """So many wrong transcripts have spoilt the flat start, and it is made again without them."""
 
@@ -73,7 +77,9 @@ def train_first_pass(
     trainer = _Trainer(examples, vocabulary.lexicon, options, jobs)
     for done, stage in enumerate(options.stages, 1):
         progress("First pass", done, 1 + len(options.stages))
-        getattr(trainer, stage)(final=stage == options.stages[:4][-1])
+        getattr(trainer, stage)(final := stage == options.stages[:4][-1])
+        if final:
+            trainer.conclude()
     if trainer.unadapted:
         note(f"Speaker adaptation raised the log-likelihood by {trainer.gain:.2f} a frame")
     skips += trainer.rejected
@@ -112,7 +118,6 @@ class _Trainer:
             self._take(self._originals())
             self._screen()
             self.model = grow(self.data, self.model, beta=3.0, rounds=2)
-            self._conclude()
 
     def tri(self, final: bool) -> None:
         self._take(sample_examples(self._originals(), TRI_HOURS))
@@ -132,12 +137,13 @@ class _Trainer:
         self._retie(final, rotate)
 
     def sat(self, final: bool) -> None:
-        self.unadapted = self.model
         self._take(self.examples)
         before = self._likelihood()
         self.data.adapt(self.model)
         self.gain = self._likelihood() - before
         self._retie(final, adapt)
+        with self.data.unadapted():
+            self.unadapted = reestimate(self.data, self.model, sizing(BETA))
 
     def bmmi(self, final: bool) -> None:
         self.model = train_bmmi(self.data, self.model, self.lexicon)
@@ -152,11 +158,9 @@ class _Trainer:
 
     def _retie(self, final: bool, between: Between | None = None) -> None:
         """A new tree and its mixtures. A model that only has to align is small and made quickly."""
-        rate, beta, rounds = (0.13, 1.7, 3) if final else (0.08, 1.0, 1)
+        rate, beta, rounds = (0.13, BETA, 3) if final else (0.08, 1.0, 1)
         tree = grow_tree(self.data, self.phones, rate, self.options.senones if final else None)
         self.model = grow(self.data, tree, beta, rounds, between)
-        if final:
-            self._conclude()
 
     def _likelihood(self) -> float:
         """A frame, over a sample of the aligned speech: `log p(A·x + b) + log |A|`."""
@@ -183,7 +187,7 @@ class _Trainer:
         paths = zip(self.data.examples, self.data.paths, strict=True)
         self.data.set_paths([None if example.id in lost else path for example, path in paths])
 
-    def _conclude(self) -> None:
+    def conclude(self) -> None:
         self.data.align(self.model, originals=True)
         self.background = learn_background(self.data.frames, self.data.fitted())
         self._drop(self.data.reject(self.background))

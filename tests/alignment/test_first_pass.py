@@ -11,6 +11,8 @@ from alignment.corpus.groups import speaker_groups
 from alignment.corpus.reading import read_corpus
 from alignment.corpus.utterance import Corpus
 from alignment.decoding import Decoder
+from alignment.features.extraction import extract
+from alignment.features.projection import project
 from alignment.first_pass import FirstPass
 from alignment.language.arpa import read_arpa
 from alignment.language.lexicon import UNKNOWN, read_lexicon
@@ -196,3 +198,17 @@ def test_a_damaged_or_newer_file_is_refused_by_name(first_pass, tmp_path, spoil,
     (tmp_path / "spoilt.h5").write_bytes(spoil(first_pass.to_bytes()))
     with pytest.raises(InputError, match=f"spoilt.h5.*{message}"):
         FirstPass.load(tmp_path / "spoilt.h5")
+
+
+def test_each_of_the_twin_models_is_the_better_on_its_own_kind_of_frames(speech, first_pass):
+    groups = speaker_groups(read_corpus(speech.extra).utterances)[:3]
+    aligned = [one for one in align_groups(first_pass, groups) if isinstance(one, Aligned)]
+    heard, _ = extract(first_pass.mfcc, groups, 1)
+    plain = {c.utterance.id: project(c.frames, first_pass.projection) for g in heard for c in g}
+    twins = first_pass.model, first_pass.unadapted
+    senones, same = (np.concatenate([m.tree.label_frames(a.path) for a in aligned]) for m in twins)
+    assert np.array_equal(senones, same)
+    adapted = np.concatenate([one.frames for one in aligned])
+    unadapted = np.concatenate([plain[one.utterance.id] for one in aligned])
+    for frames, (better, worse) in (adapted, twins), (unadapted, twins[::-1]):
+        assert better.statistics(frames, senones)[1] > worse.statistics(frames, senones)[1]

@@ -160,10 +160,10 @@ def test_little_speech_gets_a_simpler_method_than_much(first_pass, voice):
 
 def test_a_profile_is_replaced_only_by_one_that_wins_on_speech_new_to_both(first_pass, voice):
     samples = voice[0]
-    early, good = (learn_profile(first_pass, samples[:n]).profile for n in (3, 32))
+    early, good = (learn_profile(first_pass, samples[:n]).profile for n in (3, 28))
     assert learn_profile(first_pass, samples, early).profile
-    assert learn_profile(first_pass, samples[:32], good).gains == {}
-    worse = learn_profile(first_pass, samples[32:], good)
+    assert learn_profile(first_pass, samples[:28], good).gains == {}
+    worse = learn_profile(first_pass, samples[28:], good)
     assert worse.profile is None
     assert max(worse.gains.values()) < 0
 
