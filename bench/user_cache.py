@@ -3,8 +3,8 @@
     python bench/user_cache.py FIRST_PASS [USERS]
 
 The users are synthetic: random profiles of the real sizes, and contacts of two random words of the
-lexicon. 100,000 need 2 GB in the temporary folder and 7 GB of memory. A load is `Users.get`: the
-round trip, the check against the store, the checksums and the parsing.
+lexicon. 100,000 need 5 GB in the temporary folder and 14 GB of memory. A load is `Users.get`:
+the round trip, the check against the store, the checksums and the parsing.
 """
 
 import random
