@@ -24,6 +24,7 @@ from bam.simd import (
     log,
     lowest_bit,
     maximum,
+    prefetch,
     splat,
     store,
 )
@@ -55,8 +56,11 @@ def _transpose(frames: Floats, blocks: Floats) -> None:
 
 
 @kernel
-def _score_four(rows: Floats, g: int, last: int, block: Floats) -> tuple[Vector, ...]:
-    """`log w·N(x)` under Gaussians g to g + 3. Those from `last` on never occur."""
+def _score_four(rows: Floats, g: int, last: int, block: Floats, coming: int) -> tuple[Vector, ...]:
+    """`log w·N(x)` under Gaussians g to g + 3. Those from `last` on never occur.
+
+    Meanwhile the four rows from `coming` on are brought into the cache.
+    """
     dim = len(block)
     a, b = rows[g], rows[min(g + 1, last - 1)]
     c, d = rows[min(g + 2, last - 1)], rows[min(g + 3, last - 1)]
@@ -65,6 +69,7 @@ def _score_four(rows: Floats, g: int, last: int, block: Floats) -> tuple[Vector,
     sum_c = splat(c[2 * dim] if g + 2 < last else _NEVER)
     sum_d = splat(d[2 * dim] if g + 3 < last else _NEVER)
     for i in range(dim):
+        prefetch(rows, coming * rows.shape[1] + 8 * i)
         x, j = load(block, i * BLOCK), np.uint64(dim + i)
         sum_a = fma(fma(splat(a[j]), x, splat(a[i])), x, sum_a)
         sum_b = fma(fma(splat(b[j]), x, splat(b[i])), x, sum_b)
@@ -74,11 +79,16 @@ def _score_four(rows: Floats, g: int, last: int, block: Floats) -> tuple[Vector,
 
 
 @kernel
-def score_block(rows: Floats, first: int, last: int, block: Floats, out: Floats) -> None:
-    """`out[:BLOCK]` = the log-likelihoods of a (D, BLOCK) block under `rows[first:last]`."""
+def score_block(
+    rows: Floats, first: int, last: int, block: Floats, coming: int, out: Floats
+) -> None:
+    """`out[:BLOCK]` = the log-likelihoods of a (D, BLOCK) block under `rows[first:last]`.
+
+    A row takes as long to come from memory as to use, so those from `coming` on are asked for now.
+    """
     peak, total = splat(_NEVER), splat(0)
     for g in range(first, last, 4):
-        a, b, c, d = _score_four(rows, g, last, block)
+        a, b, c, d = _score_four(rows, g, last, block, coming + g - first)
         top = maximum(maximum(maximum(a, b), maximum(c, d)), peak)
         four = (exp(a - top) + exp(b - top)) + (exp(c - top) + exp(d - top))
         peak, total = top, fma(total, exp(peak - top), four)
@@ -125,7 +135,7 @@ def score_frames(rows: Floats, frames: Floats, picks: Longs, room: Workspace, ou
     for start in range(0, len(picks), BLOCK):
         some = picks[start : start + BLOCK]
         _gather(frames, some, room.block)
-        score_block(rows, np.int64(0), len(rows), room.block, room.likelihoods)
+        score_block(rows, np.int64(0), len(rows), room.block, np.int64(4), room.likelihoods)
         for t in range(len(some)):
             out[start + t] = room.likelihoods[t]
 
@@ -135,7 +145,7 @@ def _share(rows: Floats, block: Floats, count: int, column: int, room: Workspace
     """Fill the tile from `column` on for a block of `count` frames, and sum their likelihoods."""
     shares, peak, total = room.shares, splat(_NEVER), splat(0)
     for g in range(0, len(rows), 4):
-        four = _score_four(rows, g, len(rows), block)
+        four = _score_four(rows, g, len(rows), block, g + 4)
         for k in range(4):
             store(shares, (g + k) * TILE + column, four[k])
             peak = maximum(peak, four[k])

@@ -46,7 +46,7 @@ class Mixture:
         blocks, rows = to_blocks(frames), self.rows
         scores = np.empty((len(blocks), BLOCK), np.float32)
         for block, out in zip(blocks, scores, strict=True):
-            score_block(rows, 0, len(rows), block, out)
+            score_block(rows, 0, len(rows), block, 4, out)
         return scores.ravel()[: len(frames)]
 
     def statistics(self, frames: Floats) -> tuple[Doubles, float]:

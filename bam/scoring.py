@@ -167,7 +167,7 @@ def _accumulate(
                     entry = chains[state, order]
                     if mixture_block[entry] != block:
                         rows = rows_at(addresses[entry], sizes[entry], width)
-                        score_block(rows, 0, len(rows), blocks[block], mixture_scores[entry])
+                        score_block(rows, 0, len(rows), blocks[block], 4, mixture_scores[entry])
                         mixture_block[entry] = block
                     term = log_weights[state, order] + mixture_scores[entry, lane]
                     score = term if np.isnan(score) else np.logaddexp(score, term)

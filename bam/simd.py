@@ -88,7 +88,7 @@ def store(typing: Any, array: Any, index: Any, value: Any) -> Any:
 
 @intrinsic
 def prefetch(typing: Any, array: Any, index: Any) -> Any:
-    """Start to bring `array[index]` into the cache."""
+    """Start to bring `array.flat[index]` into the cache. An index past the end does no harm."""
 
     def emit(context: Any, builder: Any, signature: Any, operands: Any) -> None:
         address = builder.bitcast(

@@ -92,24 +92,37 @@ def bind(arcs: np.ndarray, senones: Ints, lm_weight: float, out: np.ndarray) -> 
 
 
 @kernel
-def _score(emissions: Emissions, senone: int, block: int) -> None:
+def _score(emissions: Emissions, senone: np.int64, block: int, following: np.int64) -> None:
+    """`following` is the senone to be scored next, or this one if that is not known."""
     e = emissions
-    frames = e.blocks[block - e.first_block]
-    score_block(e.rows, e.offsets[senone], e.offsets[senone + 1], frames, e.lanes)
+    frames, coming = e.blocks[block - e.first_block], e.offsets[following]
+    coming += 4 * (following == senone)
+    score_block(e.rows, e.offsets[senone], e.offsets[senone + 1], frames, coming, e.lanes)
     for lane in range(BLOCK):
         e.table[lane, senone] = e.lanes[lane] + e.stay_scores[senone]
     e.scored[senone] = block
 
 
 @kernel
+def _score_states(emissions: Emissions, hmms: np.ndarray, block: int) -> None:
+    """Score the senones that lack this block, each once the one after it is known."""
+    scored, due = emissions.scored, np.int64(-1)
+    for hmm in hmms:
+        for senone in (hmm.senone0, hmm.senone1, hmm.senone2):
+            if scored[senone] != block and senone != due:
+                if due >= 0:
+                    _score(emissions, due, block, np.int64(senone))
+                due = np.int64(senone)
+    if due >= 0:
+        _score(emissions, due, block, due)
+
+
+@kernel
 def _consume(emissions: Emissions, hmms: np.ndarray, t: int) -> tuple[float, float]:
     """Pass every token through frame t. Returns the best score, and the best emission."""
-    block, scored, now = t // BLOCK, emissions.scored, emissions.table[t % BLOCK]
+    now = emissions.table[t % BLOCK]
     if t % BLOCK == 0:
-        for hmm in hmms:
-            for senone in (hmm.senone0, hmm.senone1, hmm.senone2):
-                if scored[senone] != block:
-                    _score(emissions, senone, block)
+        _score_states(emissions, hmms, t // BLOCK)
     best, loudest, time = -np.inf, np.float32(-np.inf), np.int32(t)
     for hmm in hmms:
         s0, s1, s2 = hmm.score0, hmm.score1, hmm.score2
@@ -154,8 +167,9 @@ def _enter(
             score = node.score - arc.cost
             if score < hopeless:
                 break
-            if scored[arc.senone0] != block:
-                _score(emissions, arc.senone0, block)
+            senone = np.int64(arc.senone0)
+            if scored[senone] != block:
+                _score(emissions, senone, block, senone)
             score += now[arc.senone0]
             if score < best - beam:
                 continue
@@ -170,9 +184,7 @@ def _enter(
                 hmm.score0, hmm.score1, hmm.score2 = score, -np.inf, -np.inf
                 hmm.origin0 = hmm.origin1 = hmm.origin2 = n
                 hmm.senone0, hmm.senone1, hmm.senone2 = arc.senone0, arc.senone1, arc.senone2
-                for senone in (arc.senone1, arc.senone2):
-                    if scored[senone] != block:
-                        _score(emissions, senone, block)
+    _score_states(emissions, hmms[tally.hmms : count], block)
     tally.hmms = count
     return best
 
