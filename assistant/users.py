@@ -8,7 +8,7 @@ import hashlib
 import logging
 import time
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Buffer, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
@@ -142,7 +142,7 @@ class Users:
         if self.main.is_remote and age > self._refresh:
             self._refresh_later(user)
         self.loads["cache"] += 1
-        return _personal({name: array.tobytes() for name, array in entry.items()})
+        return _personal(entry)
 
     def _load(self, user: str, source: UserStore) -> Personal:
         """Repeats if the files changed meanwhile, so that no copy outlives a deletion."""
@@ -241,6 +241,6 @@ def _whole(graph: bytes | None) -> Filler | None:
     return None
 
 
-def _personal(parts: Mapping[str, bytes]) -> Personal:
+def _personal(parts: Mapping[str, Buffer]) -> Personal:
     profile = Profile.from_bytes(parts[PROFILE]) if PROFILE in parts else None
     return Personal(profile, {t: Filler.from_bytes(x) for t, x in parts.items() if t != PROFILE})

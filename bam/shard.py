@@ -3,13 +3,13 @@
 import hashlib
 import io
 import mmap
-import zlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from zlib_ng.zlib_ng import crc32
 
 from bam.arrays import Floats
 from bam.errors import InputError
@@ -141,11 +141,11 @@ def _count_blocks(gaussians: int) -> int:
 
 
 def _block_checksum(rows: Floats, block: int) -> int:
-    return zlib.crc32(rows[block * BLOCK_ROWS : (block + 1) * BLOCK_ROWS].data)
+    return crc32(rows[block * BLOCK_ROWS : (block + 1) * BLOCK_ROWS].data)
 
 
 def _outer_checksum(data: memoryview, rows_offset: int, rows_size: int) -> int:
-    return zlib.crc32(data[rows_offset + rows_size :], zlib.crc32(data[:rows_offset]))
+    return crc32(data[rows_offset + rows_size :], crc32(data[:rows_offset]))
 
 
 def _entry_hash(entry: Entry) -> int:

@@ -9,15 +9,15 @@ checksum of its mixture, so a lost value can never pass for an M-phone that the 
 """
 
 import hashlib
-import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
-from itertools import chain
+from itertools import chain, pairwise
 from typing import NamedTuple, Self
 
 import numpy as np
 from redis.crc import key_slot
+from zlib_ng.zlib_ng import crc32
 
 from bam.arrays import Longs, offsets_of
 from bam.errors import InputError
@@ -169,11 +169,11 @@ class Version:
 
 
 def checksums(values: Sequence[bytes]) -> np.ndarray:
-    return np.fromiter(map(zlib.crc32, values), np.uint32, len(values))
+    return np.fromiter(map(crc32, values), np.uint32, len(values))
 
 
 def _by_stripe(stripes: Longs) -> tuple[Longs, list[tuple[int, slice]]]:
     """The permutation that sorts by stripe, and then the run of each stripe that occurs."""
     ends = offsets_of(np.bincount(stripes)).tolist()
-    runs = enumerate(map(slice, ends, ends[1:], strict=False))
-    return np.argsort(stripes), [(stripe, run) for stripe, run in runs if run.start < run.stop]
+    runs = [(stripe, slice(a, b)) for stripe, (a, b) in enumerate(pairwise(ends)) if a < b]
+    return np.argsort(stripes), runs

@@ -1,5 +1,6 @@
 """Word classes, such as a user's contacts, as small graphs that a carrier's tags lead into."""
 
+from collections.abc import Buffer
 from dataclasses import dataclass
 from typing import Self
 
@@ -40,7 +41,7 @@ class Filler:
         })  # fmt: skip
 
     @classmethod
-    def from_bytes(cls, data: bytes, origin: Location = "A word class") -> Self:
+    def from_bytes(cls, data: Buffer, origin: Location = "A word class") -> Self:
         f = unpack("word class", VERSION, data, origin)
         never = np.full(len(f["depths"]), np.inf, np.float32)
         fst = Fst(f["start"], f["offsets"], f["arcs"].view(ARC), never)
