@@ -60,8 +60,9 @@ class Recogniser:
         name: str = "",
     ) -> Recognition:
         """The `size` best hypotheses for one channel in [-1, 1] at `first_pass.mfcc.rate`."""
-        profile, model = self._voice(profile)
+        profile = profile or Profile.of_nobody(self.first_pass)
         frames = profile.frames_of(self.first_pass, self.first_pass.mfcc(samples))
+        model = profile.model_of(self.first_pass)
         with self.carrier.filled(fillers) as filled:
             if guide := self.first_pass.unadapted:
                 frames = _self_adapted(filled.search(guide, self._rough), model, frames)
@@ -80,17 +81,11 @@ class Recogniser:
         self, profile: Profile | None = None, fillers: Mapping[str, Filler] = {}
     ) -> Iterator[Listener]:
         """Partial results while audio arrives. `recognise` gives the final one."""
-        profile, model = self._voice(profile)
+        profile = profile or Profile.of_nobody(self.first_pass)
+        model = self.first_pass.unadapted or profile.model_of(self.first_pass)
         with self.carrier.filled(fillers) as filled:
-            rough = filled.search(self.first_pass.unadapted or model, self._rough)
-            sweep = Sweep(rough, filled.buffers)
+            sweep = Sweep(filled.search(model, self._rough), filled.buffers)
             yield Listener(self.first_pass, profile, filled, sweep)
-
-    def _voice(self, profile: Profile | None) -> tuple[Profile, AcousticModel]:
-        first_pass = self.first_pass
-        if profile and profile.shifts and profile.first_pass_digest == first_pass.digest:
-            return profile, first_pass.mean_adapter.shifted(profile.shifts)
-        return profile or Profile.of_nobody(first_pass), first_pass.model
 
 
 def _self_adapted(rough: Search, model: AcousticModel, frames: Floats) -> Floats:

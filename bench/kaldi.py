@@ -51,8 +51,7 @@ def rescoring(lists, test, model, decoding):
 def compare(size):
     step, leaves, gaussians = SIZES[size]
     ours, theirs = WORK / f"speed-{size}", WORK / f"kaldi-{size}"
-    train, test, every = (share(name, step) for name in ("train", "test", "all"))
-    dev = share("dev", max(step, 2))  # Kaldi only chooses its weights on it, and that is not timed.
+    train, dev, test, every = (share(name, step) for name in ("train", "dev", "test", "all"))
     kaldi, kaldi_wer = run_kaldi(theirs, (train, dev, test), leaves, gaussians, ALIGN=every)
     shutil.rmtree(ours, ignore_errors=True)
     os.environ["XDG_CACHE_HOME"] = str(ours / "cache")  # so that no graph is built yet

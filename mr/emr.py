@@ -23,11 +23,12 @@ BOOTSTRAP = """\
 # usage: bootstrap.sh CODE.tar REQUIREMENTS.txt PREFIX
 set -eu
 umask 022
+python=python3.14
 # An image is locked to the packages of its own date, which may be older than this Python.
-command -v python3.14 || dnf install -y --releasever=latest python3.14
-python3.14 -m venv "$3"
+command -v $python || dnf install -y --releasever=latest $python
+$python -m venv "$3"
 "$3/bin/python" -m pip install --quiet --only-binary numpy,scipy,llvmlite --requirement "$2"
-tar -x -f "$1" -C "$3/lib/python3.14/site-packages" --no-same-owner --no-same-permissions
+tar -x -f "$1" -C "$3/lib/$python/site-packages" --no-same-owner --no-same-permissions
 cd /
 "$3/bin/python" -c 'import alignment.aligning, mr.job'
 """

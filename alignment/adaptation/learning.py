@@ -144,9 +144,8 @@ class _Learner:
 
     def score(self, profile: Profile, labels: _Labels) -> float:
         """The weighted mean of `log p(A·x + b | senone) + log |A|`."""
-        picks, model = np.flatnonzero(labels.weights), self.first_pass.model
+        picks, model = np.flatnonzero(labels.weights), profile.model_of(self.first_pass)
         picks = picks[frames_by_senone(labels.senones[picks], len(model.loops))[0]]
-        model = self.first_pass.mean_adapter.shifted(profile.shifts) if profile.shifts else model
         scores = model.log_likelihoods(self._frames(profile), labels.senones[picks], picks)
         jacobian = np.linalg.slogdet(profile.transform[:, :-1])[1]
         return float(np.average(scores, weights=labels.weights[picks]) + jacobian)

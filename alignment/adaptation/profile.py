@@ -1,10 +1,12 @@
 """What has been learned of one user's or device's voice."""
 
+from collections.abc import Buffer
 from dataclasses import dataclass, field
 from typing import Literal, Self
 
 import numpy as np
 
+from alignment.acoustic_model import AcousticModel
 from alignment.adaptation import fmllr
 from alignment.adaptation.means import MeanShifts
 from alignment.features.projection import project
@@ -51,17 +53,25 @@ class Profile:
         self, first_pass: FirstPass, cepstra: Floats, centre: Floats | None = None
     ) -> Floats:
         """An utterance's adapted frames, from its raw cepstra."""
-        if self.first_pass_digest != first_pass.digest:
-            raise InputError("The profile belongs to another first pass", "Run `bam adapt` again")
+        self._require(first_pass)
         centre = self.centre(cepstra.sum(axis=0), len(cepstra)) if centre is None else centre
         return fmllr.apply(self.transform, project(cepstra - centre, first_pass.projection))
+
+    def model_of(self, first_pass: FirstPass) -> AcousticModel:
+        """The model that scores those frames."""
+        self._require(first_pass)
+        return first_pass.mean_adapter.shifted(self.shifts) if self.shifts else first_pass.model
+
+    def _require(self, first_pass: FirstPass) -> None:
+        if self.first_pass_digest != first_pass.digest:
+            raise InputError("The profile belongs to another first pass", "Run `bam adapt` again")
 
     def to_bytes(self) -> bytes:
         fields = vars(self) | (self.shifts._asdict() if self.shifts else {})
         return pack("voice profile", VERSION, fields | {"shifts": self.shifts is not None})
 
     @classmethod
-    def from_bytes(cls, data: bytes, origin: Location = "A voice profile") -> Self:
+    def from_bytes(cls, data: Buffer, origin: Location = "A voice profile") -> Self:
         fields = unpack("voice profile", VERSION, data, origin)
         shifts = fields.pop("shifts") and MeanShifts._make(map(fields.pop, MeanShifts._fields))
         return cls(**fields, shifts=shifts or None)

@@ -57,7 +57,7 @@ class TrainingSet:
         return ((i, path) for i, path in enumerate(self.paths) if path)
 
     def project(self, projection: np.ndarray) -> None:
-        """Make the frames anew from the cepstra."""
+        """Make the frames anew from the cepstra, without the groups' transforms."""
         self.projection = projection.astype(np.float32)
         if self.frames.shape[1] != len(projection):
             self.frames = np.empty((self.offsets[-1], len(projection)), np.float32)

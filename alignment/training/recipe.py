@@ -75,10 +75,11 @@ def train_first_pass(
     check_losses(skips, total)
 
     trainer = _Trainer(examples, vocabulary.lexicon, options, jobs)
+    final = "sat" if options.recipe == "bmmi" else options.recipe
     for done, stage in enumerate(options.stages, 1):
         progress("First pass", done, 1 + len(options.stages))
-        getattr(trainer, stage)(final := stage == options.stages[:4][-1])
-        if final:
+        getattr(trainer, stage)(stage == final)
+        if stage == final:
             trainer.conclude()
     if trainer.unadapted:
         note(f"Speaker adaptation raised the log-likelihood by {trainer.gain:.2f} a frame")

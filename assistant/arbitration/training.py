@@ -3,7 +3,6 @@
 import zlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 import numpy as np
 from scipy.special import bdtr
@@ -11,7 +10,7 @@ from scipy.special import bdtr
 from assistant.arbitration.arbiter import Arbiter, Judge
 from assistant.arbitration.baselines import train_baseline
 from assistant.arbitration.encoding import Encoder, Inputs
-from assistant.arbitration.network import Examples, train_network
+from assistant.arbitration.network import Examples, Network, train_network
 from assistant.arbitration.nlu import Meaning, train_nlu
 from assistant.arbitration.options import ArbiterOptions, Ties
 from assistant.arbitration.requests import Request
@@ -51,26 +50,19 @@ def train_arbiter(
     return Arbiter(nlu, selector, gate, threshold)
 
 
-def train_judge(
-    train: Sequence[Request], dev: Sequence[Request], options: ArbiterOptions, waited: bool = True
-) -> Judge:
-    """From requests that are `understood`."""
+def train_judge(train: Sequence[Request], dev: Sequence[Request], options: ArbiterOptions) -> Judge:
+    """The judge of which result is better, from requests that are `understood`."""
     _require_wins(train, "training", MIN_WINS)
     _require_wins(dev, "dev", 1)
     if options.ties == "drop":
         train, dev = ([r for r in part if r.errors[0] != r.errors[1]] for part in (train, dev))
     neural = options.method == "network"
-    encoder, inputs = Encoder.fit(train, options.features, waited, embeds_words=neural)
-    examples, classes = (
-        _examples(train, inputs, options.ties, waited),
-        2 + (options.ties == "class"),
-    )
+    encoder, inputs = Encoder.fit(train, options.features, waited=True, embeds_words=neural)
+    examples, classes = _choices(train, inputs, options.ties), 2 + (options.ties == "class")
+    if neural:
+        held = _choices(dev, encoder.encode(dev), options.ties)
+        return Judge(encoder, _networks(examples, held, classes))
     with blas().limit(limits=1):
-        if neural:
-            held = _examples(dev, encoder.encode(dev), options.ties, waited)
-            return Judge(
-                encoder, tuple(train_network(examples, held, classes, s) for s in range(NETWORKS))
-            )
         # The three classes have an order, so two cuts between them tell them apart.
         cuts = (examples._replace(labels=1 * (examples.labels > k)) for k in range(classes - 1))
         return Judge(encoder, tuple(train_baseline(options.method, cut) for cut in cuts))
@@ -80,9 +72,9 @@ def train_gate(
     train: Sequence[Request], dev: Sequence[Request], options: ArbiterOptions
 ) -> tuple[Judge, float | None]:
     """The judge of whether the cloud is worth waiting for, and its threshold."""
-    gate = train_judge(
-        train, dev, replace(options, method="network", ties="embedded"), waited=False
-    )
+    encoder, inputs = Encoder.fit(train, options.features, waited=False, embeds_words=True)
+    examples, held = _faults(train, inputs), _faults(dev, encoder.encode(dev))
+    gate = Judge(encoder, _networks(examples, held, classes=2))
     return gate, choose_threshold(gate.margins(dev), gains(dev) > 0, options.budget)
 
 
@@ -128,15 +120,20 @@ def hold_out(requests: Sequence[Request]) -> tuple[list[Request], list[Request]]
     return [r for r, key in pairs if key not in held], [r for r, key in pairs if key in held]
 
 
-def _examples(requests: Sequence[Request], inputs: Inputs, ties: Ties, waited: bool) -> Examples:
-    """A wrong choice costs the errors that it adds, while the budget counts requests.
+def _networks(examples: Examples, held: Examples, classes: int) -> tuple[Network, ...]:
+    with blas().limit(limits=1):
+        return tuple(train_network(examples, held, classes, seed) for seed in range(NETWORKS))
 
-    The gate learns where the embedded result has any error. Whether the cloud would then do
-    better is mostly chance, and blurs the lesson.
-    """
-    if not waited:
-        faulty = np.array([request.errors[0] > 0 for request in requests], np.int64)
-        return Examples(inputs, faulty, np.ones(len(requests), np.float32))
+
+def _faults(requests: Sequence[Request], inputs: Inputs) -> Examples:
+    """Where the embedded result has any error. Whether the cloud would then do better is mostly
+    chance, and blurs the lesson. All weigh the same, since the budget counts requests."""
+    faulty = np.array([request.errors[0] > 0 for request in requests], np.int64)
+    return Examples(inputs, faulty, np.ones(len(requests), np.float32))
+
+
+def _choices(requests: Sequence[Request], inputs: Inputs, ties: Ties) -> Examples:
+    """A wrong choice costs the errors that it adds."""
     saved = gains(requests)
     weights = np.maximum(abs(saved), 1).astype(np.float32)
     return Examples(inputs, targets(saved, ties), weights / weights.mean())
