@@ -7,14 +7,14 @@ from itertools import groupby
 
 import numpy as np
 
-from alignment.acoustic_model import AcousticModel
+from alignment.acoustic_model import AcousticModel, frames_by_senone
 from alignment.adaptation import fmllr
 from alignment.background import Background
 from alignment.features.projection import project
 from alignment.search.forced import align
 from alignment.search.graph import Graph
 from alignment.search.lattice import Route
-from alignment.tree import Tree
+from alignment.tree import Tree, triphones_of
 from bam.arrays import Doubles, Floats, Ints, Longs, offsets_of, ranges
 from bam.errors import InputError, Skip
 from bam.parallel import ordered_map
@@ -32,6 +32,20 @@ class Example:
     graph: Graph
 
 
+@dataclass(frozen=True)
+class Partition:
+    """The aligned frames, shared out among a tree's senones."""
+
+    tree: Tree
+    order: Longs
+    """The indices of the frames, senone after senone."""
+    cuts: Longs
+    visits: Longs
+    """(senones,) how often a path enters each."""
+    sample: Longs
+    """Frames of all senones, evenly spread."""
+
+
 class TrainingSet:
     """Examples in group order, their frames end to end, and a path for each that has one."""
 
@@ -44,6 +58,7 @@ class TrainingSet:
         self.routes: list[Route | None] = [None] * len(examples)
         self.frames = np.empty((0, 0), np.float32)
         self.transforms: dict[int, Doubles] = {}
+        self._partition: Partition | None = None
         self.project(projection)
 
     def frames_of(self, i: int) -> Floats:
@@ -83,7 +98,7 @@ class TrainingSet:
         )
 
     def set_paths(self, paths: list[StatePath | None]) -> None:
-        self.paths = paths
+        self.paths, self._partition = paths, None
         if not any(self.paths):
             raise InputError(
                 "No transcript could be aligned with its audio",
@@ -106,7 +121,7 @@ class TrainingSet:
 
         verdicts = self.each(judge)
         for i in np.flatnonzero([skip is not None for skip in verdicts]):
-            self.paths[i] = self.routes[i] = None
+            self.paths[i] = self.routes[i] = self._partition = None
         return [skip for skip in verdicts if skip]
 
     def occupancy(self, phones: int) -> Doubles:
@@ -150,6 +165,20 @@ class TrainingSet:
     def senones(self, tree: Tree) -> Ints:
         """The senone of each aligned frame."""
         return np.concatenate([tree.label_frames(path) for _, path in self.aligned()])
+
+    def partition(self, tree: Tree) -> Partition:
+        """It is kept until the paths change, since several rounds of EM use each alignment."""
+        if self._partition is None or self._partition.tree is not tree:
+            paths, picks = [path for _, path in self.aligned()], self.picks()
+            visited = tree.senones(np.concatenate([triphones_of(path) for path in paths])).ravel()
+            lengths = np.concatenate([path.durations.ravel() for path in paths])
+            order, cuts = frames_by_senone(visited, tree.size)
+            starts, lengths = picks[offsets_of(lengths)[order]], lengths[order]
+            self._partition = Partition(
+                tree, ranges(starts, lengths), offsets_of(lengths)[cuts], np.diff(cuts),
+                picks[:: 1 + len(picks) // 2000].copy(),
+            )  # fmt: skip
+        return self._partition
 
     def _unadapted(self, i: int) -> Floats:
         return project(self.examples[i].cepstra, self.projection)

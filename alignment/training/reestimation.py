@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from alignment.acoustic_model import AcousticModel, frames_by_senone
+from alignment.acoustic_model import AcousticModel
 from alignment.training.examples import TrainingSet
-from alignment.tree import Tree, triphones_of
+from alignment.tree import Tree
 from bam.arrays import Floats
 from bam.estimation import EstimationOptions, run_em, seeded_mixture
 from bam.mixture import Mixture
@@ -22,14 +22,12 @@ def reestimate(
 ) -> AcousticModel:
     """Fit each senone to its frames: afresh from a tree, or by growing a model's mixtures."""
     tree = start if isinstance(start, Tree) else start.tree
-    picks, senones = data.picks(), data.senones(tree)
-    order, cuts = frames_by_senone(senones, tree.size)
-    order, anything = picks[order], picks[:: 1 + len(picks) // 2000]
+    part = data.partition(tree)
 
     def fit(senone: int) -> Floats:
-        own = order[cuts[senone] : cuts[senone + 1]]
+        own = part.order[part.cuts[senone] : part.cuts[senone + 1]]
         if len(own) < _FEWEST_FRAMES:
-            own = anything if senone < STATES * FIRST_SPEECH_PHONE else anything[::50]
+            own = part.sample if senone < STATES * FIRST_SPEECH_PHONE else part.sample[::50]
         frames = data.frames.take(own[:: 1 + len(own) // options.max_frames], axis=0)
         size = options.components(len(own))
         if isinstance(start, Tree):
@@ -42,10 +40,8 @@ def reestimate(
 
     tasks = np.array_split(np.arange(tree.size), -(-tree.size // _SENONES_A_TASK))
     fitted = ordered_map(lambda task: [fit(senone) for senone in task.tolist()], tasks, data.jobs)
-    mixtures = [rows for task in fitted for rows in task]
-    visited = tree.senones(np.concatenate([triphones_of(path) for _, path in data.aligned()]))
-    visits, frames = np.bincount(visited.ravel(), minlength=tree.size), np.diff(cuts)
-    return AcousticModel.of(tree, mixtures, (frames - visits + 3) / (frames + 4))
+    mixtures, frames = [rows for task in fitted for rows in task], np.diff(part.cuts)
+    return AcousticModel.of(tree, mixtures, (frames - part.visits + 3) / (frames + 4))
 
 
 def _resized(mixture: Mixture, size: int, frames: Floats) -> Mixture:
