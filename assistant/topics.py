@@ -9,13 +9,13 @@ from pathlib import Path
 import numpy as np
 from scipy.sparse import csr_array
 from sklearn.cluster import KMeans
-from sklearn.decomposition import LatentDirichletAllocation
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
-from sklearn.metrics import silhouette_score
+from sklearn.metrics import pairwise_distances, silhouette_score
 from sklearn.preprocessing import normalize
 
 from assistant.tables import is_table, read_table, write_table
 from assistant.transfer.documents import count_words, to_matrix, vocabulary
+from assistant.transfer.lda import lda
 from bam.arrays import Doubles, Longs
 from bam.errors import InputError
 from bam.textfile import read_lines
@@ -24,6 +24,8 @@ NAME_WORDS = 5
 MAX_TOPICS = 1000
 MOST_GROUPS = 20
 """That are tried when their number is not given."""
+FITS = 3
+"""One fit may split a topic or merge two by chance, so users are grouped by several at once."""
 _FORM = 'Write one object a line, such as {"speaker": "a", "text": "play some jazz"}'
 
 
@@ -103,18 +105,19 @@ def profile_users(
     heard = counts.sum(axis=1) > 0
     counts, words = counts[heard], list(columns)
 
-    lda = LatentDirichletAllocation(options.topics, max_iter=30, random_state=options.seed)
-    shares = lda.fit_transform(counts)
-    groups = _group(_places(shares, lda.components_), options)
+    rng = np.random.default_rng(options.seed)
+    fits = [lda(counts, options.topics, rng) for _ in range(FITS)]
+    groups = _group(np.hstack([_places(*fit) for fit in fits]), options)
+    shares, topics = normalize(fits[0][0], "l1"), fits[0][1]
     members = csr_array((np.ones(len(groups)), (groups, np.arange(len(groups)))))
-    names = _names(lda.components_, words), _names((members @ counts).toarray(), words)
+    names = _names(topics, words), _names((members @ counts).toarray(), words)
     return Profiles(everybody[heard].tolist(), shares, groups, *names, everybody[~heard].tolist())
 
 
-def _places(shares: Doubles, topics: Doubles) -> Doubles:
+def _places(mixes: Doubles, topics: Doubles) -> Doubles:
     """Points that are close for users with like words, even if LDA has split their topic in two."""
     _, basis = np.linalg.qr(np.sqrt(topics / topics.sum(axis=1, keepdims=True)).T)
-    return normalize(shares @ basis.T)
+    return normalize(mixes @ basis.T)
 
 
 def _group(points: Doubles, options: TopicOptions) -> Longs:
@@ -123,10 +126,13 @@ def _group(points: Doubles, options: TopicOptions) -> Longs:
         problem = f"There are only {distinct:,} different profiles"
         raise InputError(problem, f"Ask for at most {distinct:,} groups")
     sample = np.random.default_rng(options.seed).permutation(len(points))[:2000]
+    distances = pairwise_distances(points[sample])
 
     def separation(groups: Longs) -> float:
         scorable = 1 < len(np.unique(groups[sample])) < len(sample)
-        return silhouette_score(points[sample], groups[sample]) if scorable else 0.0
+        return (
+            silhouette_score(distances, groups[sample], metric="precomputed") if scorable else 0.0
+        )
 
     sizes = [options.groups] if options.groups else range(1, min(MOST_GROUPS, distinct) + 1)
     tries = (

@@ -2,12 +2,17 @@ import csv
 import json
 import random
 
+import numpy as np
 import pytest
 from bam_cli.main import main
+from scipy.sparse import csr_array
+from scipy.special import digamma
+from sklearn.decomposition import LatentDirichletAllocation
 from sklearn.metrics import adjusted_rand_score
 
 from assistant.tables import write_table
-from assistant.topics import TopicOptions, profile_users, read_said
+from assistant.topics import MAX_TOPICS, TopicOptions, profile_users, read_said
+from assistant.transfer.lda import lda
 from bam.errors import InputError
 
 INTERESTS = {
@@ -36,6 +41,23 @@ def test_users_are_grouped_and_the_groups_named_by_their_words():
         assert len({*name.split()} & {*words}) == 5
     assert profiles.shares.sum(axis=1) == pytest.approx(1)
     assert profiles.silent == ["shy"]
+
+
+def test_lda_fits_as_well_as_scikit_learn_and_agrees_on_the_mixes():
+    rng = np.random.default_rng(0)
+    truth = rng.dirichlet([0.25] * 4, 150) @ rng.dirichlet([0.1] * 200, 4)
+    counts = csr_array(rng.multinomial(80, truth).astype(float))
+    peer = LatentDirichletAllocation(4, max_iter=30, random_state=0).fit(counts)
+    theirs, (mixes, topics) = peer.perplexity(counts), lda(counts, 4, rng)
+    peer.components_ = topics
+    peer.exp_dirichlet_component_ = np.exp(digamma(topics) - digamma(topics.sum(1, keepdims=True)))
+    assert peer.perplexity(counts) < 1.01 * theirs
+    assert abs(mixes - peer.transform(counts, normalize=False)).mean() < 0.5  # of 80 words
+
+
+def test_the_most_topics_leave_every_share_finite():
+    profiles = profile_users(said(), TopicOptions(topics=MAX_TOPICS, groups=3))
+    assert profiles.shares.sum(axis=1) == pytest.approx(1)
 
 
 def test_a_log_and_a_table_give_the_same_file(tmp_path, capsys):
@@ -79,17 +101,18 @@ def test_too_little_text_is_explained():
         profile_users([("a", "jazz"), ("b", "jazz")], TopicOptions(groups=2))
 
 
-def test_groups_follow_the_domains_of_real_commands(data):
+@pytest.mark.parametrize("seed", range(4))
+def test_groups_follow_the_domains_of_real_commands(data, seed):
     """The users are synthetic: each has 20 commands of one domain and 10 of any."""
     lines = (data / "commands/slurp.jsonl").read_text().splitlines()
-    commands, rng = [json.loads(line) for line in lines], random.Random(0)
+    commands, rng = [json.loads(line) for line in lines], random.Random(seed)
     rows, domains = [], ["calendar", "email", "iot", "play", "transport", "weather"]
     for domain in domains:
         own = [command for command in commands if command["domain"] == domain]
         for number in range(15):
             spoken = rng.sample(own, 20) + rng.sample(commands, 10)
             rows += [(f"{domain} {number}", command["text"]) for command in spoken]
-    profiles = profile_users(rows)
+    profiles = profile_users(rows, TopicOptions(seed=seed))
     assert adjusted_rand_score([user.split()[0] for user in profiles.users], profiles.groups) > 0.9
     assert {"email", "lights", "play", "train", "weather"} <= {
         *" ".join(profiles.group_names).split()
