@@ -28,19 +28,7 @@ from bam.errors import InputError
 from bam.wer import WordErrors, word_errors
 
 BAM = Path(sys.executable).with_name("bam")
-# The peer gets its text already normalised, and only its aggregation is timed.
-PEER = """
-import sys, time
-import pandas
-from crowdkit.aggregation import ROVER, DawidSkene
-answers = pandas.read_csv(sys.argv[1], dtype=str, keep_default_na=False)
-kind = answers.columns[2]
-method = DawidSkene() if kind == "label" else ROVER(str.split, " ".join)
-start = time.process_time()
-merged = method.fit_predict(answers)
-print(time.process_time() - start)
-merged.rename(kind).to_csv(sys.argv[2])
-"""
+PEERS = Path(__file__).with_name("peers.py")
 
 
 def cpu_seconds():
@@ -66,7 +54,8 @@ def accuracy(gold, labels):
 
 
 def run_peer(python, answers, kind, scratch):
-    command = [python, "-W", "ignore", "-c", PEER, answers, scratch / "peer.csv"]
+    """The peer gets its text already normalised, and only its aggregation is timed."""
+    command = [python, "-W", "ignore", PEERS, "consensus", answers, scratch / "peer.csv"]
     seconds = float(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
     return column(scratch / "peer.csv", kind), seconds
 

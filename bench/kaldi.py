@@ -13,7 +13,7 @@ import sys
 from collections import defaultdict
 
 import numpy as np
-from setting import LEXICON, TRIGRAM, WORK, bam, print_table, run_kaldi, share, wer
+from setting import LEXICON, TRIGRAM, WORK, bam, kaldi_step, print_table, run_kaldi, share, wer
 
 from serving.launcher import serve
 
@@ -53,13 +53,16 @@ def compare(size):
     ours, theirs = WORK / f"speed-{size}", WORK / f"kaldi-{size}"
     train, dev, test, every = (share(name, step) for name in ("train", "dev", "test", "all"))
     kaldi, kaldi_wer = run_kaldi(theirs, (train, dev, test), leaves, gaussians, ALIGN=every)
+    fmllr = "steps/align_fmllr.sh", "--nj", os.process_cpu_count(), "data/test", "lang", "exp/sat"
+    kaldi["fmllr-test"] = round(kaldi_step(theirs, *fmllr, "exp/sat_test"), 3)
     shutil.rmtree(ours, ignore_errors=True)
     os.environ["XDG_CACHE_HOME"] = str(ours / "cache")  # so that no graph is built yet
     sat, lda, lists = ours / "sat.h5", ours / "lda.h5", ours / "test.jsonl"
-    bam("demo", "-o", ours / "demo")  # so that the kernels are compiled
+    bam("demo", "-o", ours / "demo")  # This and `adapt` are run so that the kernels are compiled.
     bam("first-pass", train, "--lexicon", LEXICON, "--recipe", "lda", "-o", lda)
+    bam("adapt", share("dev", 10), "--first-pass", lda, "-o", ours / "demo/users")
     decode = "decode", test, "--first-pass", sat, "--lm", TRIGRAM, "-o", lists
-    aligning = ["features-align", "align"]
+    aligning, adapting = ["features-align", "align"], ["features-test", "fmllr-test"]
     jobs = [
         ("Train on `train`, audio to SAT model", ["features-train", "mono", "tri", "lda", "sat"],
          ("first-pass", train, "--lexicon", LEXICON, "-o", sat)),
@@ -70,6 +73,10 @@ def compare(size):
          ("align", every, "--first-pass", lda, "--format", "ctm", "-o", ours / "aligned")),
         ("Train a BAM on `all`, against Kaldi's aligning alone", aligning,
          ("train", every, "--first-pass", lda, "-o", ours / "lda-model")),
+        ("Align `test` with the SAT model", adapting,
+         ("align", test, "--first-pass", sat, "-o", ours / "aligned-test")),
+        ("Adapt to `test`'s speakers, against that aligning with fMLLR", adapting,
+         ("adapt", test, "--first-pass", sat, "-o", ours / "users")),
     ]  # fmt: skip
     rows, seconds = [], {}
     for name, stages, command in jobs:

@@ -7,15 +7,9 @@ Usage: python bench/lists.py [Kaldi] [PocketSphinx]
 """
 
 import sys
-from pathlib import Path
 
-import soundfile
-from setting import SPLITS, WORK, bam, kept, print_table, run_kaldi, share, timed, wer
+from setting import SPLITS, WORK, bam, kept, pocketsphinx, print_table, run_kaldi, share, wer
 from systems import DEV, TEST, System
-
-from alignment.corpus.audio import read_audio
-
-SPHINX_MODELS = Path("/usr/share/pocketsphinx/model/en-us")
 
 
 def kaldi():
@@ -26,22 +20,12 @@ def kaldi():
     return [(corpus, work / f"nbest/lda-{part}.words") for part, corpus in parts.items()]
 
 
-def pocketsphinx():
+def sphinx():
     found = []
     for part, corpus in ("dev", DEV), ("test", TEST):
-        folder, some = WORK / f"pocketsphinx-{part}", corpus.utterances[::6]
-        for u in some:
-            (folder / "audio" / u.speaker).mkdir(parents=True, exist_ok=True)
-            (folder / "lists").mkdir(exist_ok=True)
-            soundfile.write(folder / f"audio/{u.speaker}/{u.id}.wav", read_audio(u, 16000), 16000)
-            (folder / f"audio/{u.speaker}/{u.id}.txt").write_text(u.text)
-        (folder / "ids").write_text("".join(f"{u.speaker}/{u.id}\n" for u in some))
-        timed(
-            "pocketsphinx_batch", "-hmm", SPHINX_MODELS / "en-us",
-            "-dict", SPHINX_MODELS / "cmudict-en-us.dict", "-lm", SPHINX_MODELS / "en-us.lm.bin",
-            "-adcin", "yes", "-adchdr", 44, "-ctl", folder / "ids", "-cepdir", folder / "audio",
-            "-cepext", ".wav", "-nbest", 100, "-nbestdir", folder / "lists",
-        )  # fmt: skip
+        folder = WORK / f"pocketsphinx-{part}"
+        (folder / "lists").mkdir(parents=True, exist_ok=True)
+        pocketsphinx(folder, corpus.utterances[::6], "-nbest", 100, "-nbestdir", folder / "lists")
         found.append((folder / "audio", folder / "lists"))
     return found
 
@@ -60,7 +44,7 @@ if __name__ == "__main__":
     rows = []
     for name, system, make_lists in [
         ("Kaldi", System("train-1h", "lda"), kaldi),
-        ("PocketSphinx", System("train", "sat"), pocketsphinx),
+        ("PocketSphinx", System("train", "sat"), sphinx),
     ]:
         if sys.argv[1:] and name not in sys.argv:
             continue

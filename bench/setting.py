@@ -7,6 +7,10 @@ import sys
 import time
 from pathlib import Path
 
+import soundfile
+
+from alignment.corpus.audio import read_audio
+
 
 def folder(variable):
     if variable not in os.environ:
@@ -18,6 +22,7 @@ DATA, SPLITS = folder("BAM_DATA"), folder("BAM_SPLITS")
 LEXICON, TRIGRAM = DATA / "librispeech/lexicon.txt", DATA / "librispeech/trigram.arpa.gz"
 WORK = Path(os.environ.get("BAM_WORK", "bench-work")).resolve()
 WORK.mkdir(parents=True, exist_ok=True)
+SPHINX_MODELS = Path("/usr/share/pocketsphinx/model/en-us")
 
 
 def timed(*command, **options):
@@ -62,6 +67,28 @@ def print_table(header, rows):
     for row in (header, ["---"] * len(header), *rows):
         print("|", " | ".join(map(str, row)), "|", flush=True)
     print()
+
+
+def kaldi_step(work, *command):
+    """The seconds of one more of Kaldi's scripts, in a folder that `run_kaldi` has made."""
+    path = [folder("KALDI_BIN"), work / "utils", work / "utils/parallel", os.environ["PATH"]]
+    settings = {"PATH": ":".join(map(str, path)), "LC_ALL": "C", "OPENBLAS_NUM_THREADS": "1"}
+    return timed(*command, cwd=work, env=os.environ | settings)[0]
+
+
+def pocketsphinx(folder, utterances, *options):
+    """Decode with Debian's `pocketsphinx-en-us`, from copies of the audio in `folder`/audio."""
+    for u in utterances:
+        (folder / "audio" / u.speaker).mkdir(parents=True, exist_ok=True)
+        soundfile.write(folder / f"audio/{u.speaker}/{u.id}.wav", read_audio(u, 16000), 16000)
+        (folder / f"audio/{u.speaker}/{u.id}.txt").write_text(u.text)
+    (folder / "ids").write_text("".join(f"{u.speaker}/{u.id}\n" for u in utterances))
+    timed(
+        "pocketsphinx_batch", "-hmm", SPHINX_MODELS / "en-us",
+        "-dict", SPHINX_MODELS / "cmudict-en-us.dict", "-lm", SPHINX_MODELS / "en-us.lm.bin",
+        "-adcin", "yes", "-adchdr", 44, "-ctl", folder / "ids", "-cepdir", folder / "audio",
+        "-cepext", ".wav", *options,
+    )  # fmt: skip
 
 
 def run_kaldi(work, corpora, leaves, gaussians, **settings):

@@ -1,7 +1,7 @@
 """Every verb on an input and on a tenth of it: as a command, and called in a running Python.
 
 The speech is `test`, on which nothing was tuned. A verb that takes a few seconds is timed several
-times, and its best time counts. bench/kaldi.py and bench/crowd.py have the other peers.
+times, and its best time counts. bench/kaldi.py has the rows beside Kaldi.
 
 Usage: python bench/verbs.py [VERB ...]
 """
@@ -10,6 +10,7 @@ import contextlib
 import gzip
 import io
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -21,7 +22,7 @@ from pathlib import Path
 import httpx
 import numpy as np
 from bam_cli.main import main as call
-from setting import DATA, LEXICON, TRIGRAM, WORK, bam, kept, print_table, share, timed
+from setting import DATA, LEXICON, TRIGRAM, WORK, bam, kept, pocketsphinx, print_table, share, timed
 from systems import System
 
 from alignment.corpus.reading import read_corpus
@@ -30,6 +31,7 @@ from bam.nbest import read_nbest
 from serving.launcher import local_cluster
 
 BAM = Path(sys.executable).with_name("bam")
+PEERS = shlex.join([sys.executable, str(Path(__file__).resolve().with_name("peers.py"))])
 BUDGET, MOST_RUNS = 4.0, 5
 """Seconds, and runs, after which a step is not timed again."""
 STEPS = [
@@ -45,10 +47,11 @@ STEPS = [
     ("info model", None),
     ("publish model {server}", None),
     ("adapt {speech} --first-pass {first_pass} --users out/users", None),
-    ("consensus answers.csv -o out/merged.csv", None),
-    ("transfer --source source.svm --target target.svm -o out/labels", None),
-    ("topics said.csv -o out/groups.csv", None),
-]
+    ("consensus answers.csv -o out/merged.csv", f"{PEERS} consensus answers.csv peer.csv"),
+    ("transfer --source source.svm --target target.svm -o out/labels",
+     f"{PEERS} transfer source.svm target.svm peer.txt"),
+    ("topics said.csv -o out/groups.csv", f"{PEERS} topics said.csv peer.txt"),
+]  # fmt: skip
 """Each with its peer's command. The oracle needs every hypothesis scored, so sclite gets all."""
 
 
@@ -106,6 +109,10 @@ def in_python(arguments):
         assert call(arguments) == 0
 
 
+def beside(theirs, ours):
+    return f"{theirs:.2f} ({theirs / ours:.1f}×)"
+
+
 def measure(line, peer, names):
     arguments = [word.format(**names) for word in line.split()]
     command, memory = best_of(lambda: as_command(arguments))
@@ -113,11 +120,20 @@ def measure(line, peer, names):
     cells = [f"{command:.2f}", f"{python:.2f}", memory, ""]
     if peer:
         theirs, _ = best_of(lambda: timed(*shlex.split(peer)))
-        cells[-1] = f"{theirs:.2f} ({theirs / command:.1f}×)"
+        cells[-1] = beside(theirs, command)
     return cells
 
 
-def service(names, count=40):
+def sphinx_seconds(utterances):
+    """What PocketSphinx logs for each utterance, which leaves out loading its models."""
+    (log := WORK / "pocketsphinx.log").unlink(missing_ok=True)
+    pocketsphinx(WORK / "pocketsphinx-service", utterances, "-logfn", log)
+    return list(
+        map(float, re.findall(r"\d: \S+ seconds speech.*, (\S+) seconds wall", log.read_text()))
+    )
+
+
+def service(names, count=20):
     """One client's requests, one at a time: the longest utterances of `test`, and the shortest."""
     utterances = sorted(read_corpus(share("test", 1)).utterances, key=lambda u: u.seconds)
     command = [BAM, "assistant", "--model", names["model"], "--lm", TRIGRAM, "--port", "0"]
@@ -129,11 +145,12 @@ def service(names, count=40):
                     bodies = (Path(u.audio).read_bytes() for u in some)
                     answers = (client.post("/v1/users/a/recognitions", content=b) for b in bodies)
                     times = [a.raise_for_status().elapsed.total_seconds() for a in answers]
-                    medians = np.median([u.seconds for u in some]), np.median(times)
-                    rows.append((*map("{:.2f}".format, medians), f"{max(times):.2f}"))
+                    ours, theirs = np.median(times), np.median(sphinx_seconds(some))
+                    cells = np.median([u.seconds for u in some]), ours, max(times)
+                    rows.append((*map("{:.2f}".format, cells), beside(theirs, ours)))
         finally:
             process.terminate()
-    print_table(("Audio, median s", "Answer, median s", "Slowest, s"), rows)
+    print_table(("Audio, median s", "Answer, median s", "Slowest, s", "PocketSphinx, s"), rows)
 
 
 def start_up():
