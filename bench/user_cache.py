@@ -3,8 +3,8 @@
     python bench/user_cache.py FIRST_PASS [USERS]
 
 The users are synthetic: random profiles of the real sizes, and contacts of two random words of the
-lexicon. 100,000 need 5 GB in the temporary folder and 14 GB of memory. A load is `Users.get`:
-the round trip, the check against the store, the checksums and the parsing.
+lexicon. 100,000 need 14 GB of memory, and a third of that in the temporary folder. A load is
+`Users.get`: the round trip, the check against the store, the checksums and the parsing.
 """
 
 import random
@@ -50,9 +50,9 @@ def files_of(users, method, contacts):
     first_pass = users.first_pass
     words = [word for word in first_pass.lexicon.words if word.isalpha()]
     stats = np.random.default_rng(0).uniform(1, 9, first_pass.model.rows.shape)
-    shifts = first_pass.mean_adapter.shifts(stats, each_mean=method == "map")
-    profile = Profile.of_nobody(first_pass)
-    profile = replace(profile, method=method, shifts=None if method == "cma" else shifts)
+    shifts = first_pass.mean_adapter.shifts(stats)
+    shifts = {"cma": None, "mllr": shifts.regressed_only(), "map": shifts}[method]
+    profile = replace(Profile.of_nobody(first_pass), method=method, shifts=shifts)
     users.set_class(method, "_NAME", [" ".join(RANDOM.sample(words, 2)) for _ in range(contacts)])
     users.main.write(method, PROFILE, profile.to_bytes())
     return {name: users.main.read(method, name) for name in users.main.state(method)}

@@ -66,8 +66,18 @@ def fit(
     for _ in range(iterations if len(frames) else 0):
         averages = model.average_rows(apply(transform, frames), senones) * weights[:, None]
         means, halves = np.hsplit(averages, 2)
-        quadratic = weighted_scatters(extended, -2 * halves)
+        quadratic = (weighted_scatters if shape == "full" else _own_scatters)(extended, -2 * halves)
         np.einsum("ijj->ij", quadratic)[:] += priors
         linear = means.T @ extended + priors * identity(dim)
         transform = maximise_rows(transform, float(weights.sum()), quadratic, linear)
     return transform
+
+
+def _own_scatters(extended: Floats, weights: Floats) -> Doubles:
+    """As `weighted_scatters`, where row i of the transform weighs only x_i and the constant."""
+    dim, frames = weights.shape[1], extended[:, :-1]
+    scatters, own, weighted = np.zeros((dim, dim + 1, dim + 1)), np.arange(dim), weights * frames
+    scatters[:, -1, -1] = weights.sum(axis=0, dtype=np.float64)
+    scatters[own, own, -1] = scatters[own, -1, own] = weighted.sum(axis=0, dtype=np.float64)
+    scatters[own, own, own] = (weighted * frames).sum(axis=0, dtype=np.float64)
+    return scatters

@@ -3,18 +3,20 @@
 import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import NamedTuple, get_args
 
 import numpy as np
 
 from alignment.acoustic_model import AcousticModel, frames_by_senone
 from alignment.adaptation import fmllr
+from alignment.adaptation.means import MeanShifts
 from alignment.adaptation.profile import Method, Profile
 from alignment.first_pass import FirstPass
 from alignment.language.lexicon import UNKNOWN
 from alignment.search.forced import align
 from alignment.search.graph import Graph, transcript_graphs
-from bam.arrays import Flags, Floats, Ints, ranges
+from bam.arrays import Flags, Floats, Ints, offsets_of, ranges
 
 MARGIN = 0.02
 """The held-out log-likelihood a frame that a method must gain over each simpler one."""
@@ -108,14 +110,18 @@ class _Learner:
         cepstra = np.concatenate([sample.cepstra for sample in samples])
         heard, nobody = np.array([sample.key for sample in samples]), Profile.of_nobody(first_pass)
         self.blank = replace(nobody, frames=len(cepstra), mean=cepstra.mean(axis=0), heard=heard)
-        self._plain = self._frames(self.blank)
+        self._plain = self._untransformed(self.blank)
+        self._cuts = offsets_of([len(sample.cepstra) for sample in samples])[1:-1]
         lexicon = first_pass.guessing_vocabulary.covering(sample.text for sample in samples)
         self._words = [lexicon.encode(sample.text)[1] for sample in samples]
         self._graphs = list(transcript_graphs(lexicon, self._words))
 
     def label(self, profile: Profile, aligner: AcousticModel) -> _Labels:
-        each = zip(self.samples, self._words, self._graphs, strict=True)
-        parts = [self._label(*one, profile, aligner) for one in each]
+        """By aligning the frames of a profile that was made from `blank`."""
+        frames = np.split(fmllr.apply(profile.transform, self._plain), self._cuts)
+        each = zip(self.samples, self._words, self._graphs, frames, strict=True)
+        # A voice that the model does not know yet fits badly, so only an adapted pass judges.
+        parts = [self._label(*one, aligner, judge=profile is not self.blank) for one in each]
         return _Labels(*map(np.concatenate, zip(*parts, strict=True)))
 
     def transformed(self, labels: _Labels, method: Method) -> Profile:
@@ -127,40 +133,49 @@ class _Learner:
 
     def trials(self, labels: _Labels, methods: Sequence[Method]) -> Iterator[Profile]:
         """A profile for each method. Those that move means build on one full transform."""
-        full = None
+        full = cache(lambda: self.transformed(labels, "cma"))
+        shifts = cache(lambda: self._shifts(full(), labels))
         for method in methods:
-            if method in ("offset", "diagonal"):
-                yield self.transformed(labels, method)
-                continue
-            full = full or self.transformed(labels, "cma")
-            if method == "cma":
-                yield full
-                continue
-            picks, frames = np.flatnonzero(labels.weights), fmllr.apply(full.transform, self._plain)
-            data = frames, labels.senones[picks], picks, labels.weights[picks]
-            stats, _ = self.first_pass.model.statistics(*data)
-            shifts = self.first_pass.mean_adapter.shifts(stats, each_mean=method == "map")
-            yield replace(full, method=method, shifts=shifts)
+            match method:
+                case "offset" | "diagonal":
+                    yield self.transformed(labels, method)
+                case "cma":
+                    yield full()
+                case "mllr":
+                    yield replace(full(), method=method, shifts=shifts().regressed_only())
+                case "map":
+                    yield replace(full(), method=method, shifts=shifts())
 
     def score(self, profile: Profile, labels: _Labels) -> float:
         """The weighted mean of `log p(A·x + b | senone) + log |A|`."""
         picks, model = np.flatnonzero(labels.weights), profile.model_of(self.first_pass)
         picks = picks[frames_by_senone(labels.senones[picks], len(model.loops))[0]]
-        scores = model.log_likelihoods(self._frames(profile), labels.senones[picks], picks)
+        plain = self._plain if profile.mean is self.blank.mean else self._untransformed(profile)
+        frames = fmllr.apply(profile.transform, plain[picks])
+        scores = model.log_likelihoods(frames, labels.senones[picks], np.arange(len(picks)))
         jacobian = np.linalg.slogdet(profile.transform[:, :-1])[1]
         return float(np.average(scores, weights=labels.weights[picks]) + jacobian)
 
-    def _frames(self, profile: Profile) -> Floats:
-        return np.concatenate([profile.frames_of(self.first_pass, s.cepstra) for s in self.samples])
+    def _shifts(self, profile: Profile, labels: _Labels) -> MeanShifts:
+        picks, frames = np.flatnonzero(labels.weights), fmllr.apply(profile.transform, self._plain)
+        data = frames, labels.senones[picks], picks, labels.weights[picks]
+        return self.first_pass.mean_adapter.shifts(self.first_pass.model.statistics(*data)[0])
+
+    def _untransformed(self, profile: Profile) -> Floats:
+        """The frames of all samples, less the profile's cepstral mean."""
+        return np.concatenate([profile.centred(self.first_pass, s.cepstra) for s in self.samples])
 
     def _label(
-        self, sample: Sample, words: Ints, graph: Graph, profile: Profile, aligner: AcousticModel
+        self,
+        sample: Sample,
+        words: Ints,
+        graph: Graph,
+        frames: Floats,
+        aligner: AcousticModel,
+        judge: bool,
     ) -> _Labels:
-        frames = profile.frames_of(self.first_pass, sample.cepstra)
         route, weights = align(graph, aligner, frames), np.zeros(len(frames), np.float32)
-        # A voice that the model does not know yet fits badly, so only the adapted pass judges.
-        adapted = profile is not self.blank
-        if not route or (adapted and self.first_pass.background.judge(sample.id, frames, route)):
+        if not route or (judge and self.first_pass.background.judge(sample.id, frames, route)):
             return _Labels(np.zeros(len(frames), np.int32), weights)
         starts, ends = route.path.boundaries[np.array(route.path.word_spans)]
         sure = sample.confidences if len(sample.confidences or ()) == len(words) else None

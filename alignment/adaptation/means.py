@@ -25,6 +25,9 @@ class MeanShifts(NamedTuple):
     gaussians: Ints  # those that move further
     steps: np.ndarray  # (as `gaussians`, D)
 
+    def regressed_only(self) -> MeanShifts:
+        return MeanShifts(self.regressions, self.gaussians[:0], self.steps[:0])
+
 
 class MeanAdapter:
     """Adapts one model to any number of speakers."""
@@ -44,10 +47,10 @@ class MeanAdapter:
         _, regressed, own = self._estimate(stats)
         return self._moved(regressed + own)
 
-    def shifts(self, stats: Doubles, *, each_mean: bool) -> MeanShifts:
+    def shifts(self, stats: Doubles) -> MeanShifts:
         """What `adapted` does, small enough to store: MLLR, and MAP for the most heard means."""
         regressions, _, own = self._estimate(stats)
-        most = np.argsort(-stats[:, -1], kind="stable")[: STORED_MEANS * each_mean]
+        most = np.argsort(-stats[:, -1], kind="stable")[:STORED_MEANS]
         heard = np.sort(most[stats[most, -1] >= 1]).astype(np.int32)
         return MeanShifts(regressions.astype(np.float16), heard, own[heard].astype(np.float16))
 

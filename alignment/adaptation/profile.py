@@ -53,9 +53,15 @@ class Profile:
         self, first_pass: FirstPass, cepstra: Floats, centre: Floats | None = None
     ) -> Floats:
         """An utterance's adapted frames, from its raw cepstra."""
+        return fmllr.apply(self.transform, self.centred(first_pass, cepstra, centre))
+
+    def centred(
+        self, first_pass: FirstPass, cepstra: Floats, centre: Floats | None = None
+    ) -> Floats:
+        """Its frames before the transform."""
         self._require(first_pass)
         centre = self.centre(cepstra.sum(axis=0), len(cepstra)) if centre is None else centre
-        return fmllr.apply(self.transform, project(cepstra - centre, first_pass.projection))
+        return project(cepstra - centre, first_pass.projection)
 
     def model_of(self, first_pass: FirstPass) -> AcousticModel:
         """The model that scores those frames."""

@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 from scipy.optimize import minimize
 
 from alignment.acoustic_model import AcousticModel
@@ -58,3 +59,13 @@ def test_fmllr_undoes_an_affine_distortion():
 def test_fmllr_stays_near_the_identity_on_a_few_frames():
     model, _, distorted, path = speaker(1)
     assert np.abs(fmllr.estimate(model, [(distorted, path)]) - fmllr.identity(6)).max() < 0.5
+
+
+@pytest.mark.parametrize("shape", ["offset", "diagonal"])
+def test_a_simpler_transform_needs_only_part_of_the_scatters(shape, monkeypatch):
+    model, _, distorted, path = speaker(3000)
+    data = model, distorted, model.tree.label_frames(path), np.ones(len(distorted), np.float32)
+    found = fmllr.fit(*data, shape=shape)
+    monkeypatch.setattr(fmllr, "_own_scatters", weighted_scatters)
+    np.testing.assert_allclose(found, fmllr.fit(*data, shape=shape), atol=1e-5)
+    assert np.abs(found - fmllr.identity(6)).max() > 0.1
