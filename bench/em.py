@@ -1,7 +1,7 @@
 """An EM iteration on one core beside scikit-learn's, on synthetic frames of 39 dimensions.
 
 Each side fits from one start, for one iteration and for several. The difference leaves out what a
-fit does only once.
+fit does only once. Every time is the least of its repetitions.
 """
 
 import time
@@ -14,8 +14,10 @@ from threadpoolctl import threadpool_limits
 from bam.estimation import run_em
 from bam.mixture import Mixture
 
-SHAPES = [(4_000, 26, 40), (256_000, 92, 2), (100_000, 1_024, 1)]
-"""Frames, components, and repetitions."""
+SHAPES = [(4_000, 26, 40), (256_000, 92, 4), (100_000, 1_024, 2)]
+"""Frames, components, and the peer's repetitions."""
+REPETITIONS = 15
+"""At least, of our fits and of `sgemm`, which are quick."""
 DIM, ITERATIONS = 39, 4
 
 
@@ -48,13 +50,17 @@ def compare(count, size, repetitions):
             means_init=means, precisions_init=precisions,
         ).fit(data)  # fmt: skip
 
-    ours, fitted = an_iteration(lambda n: run_em(start, single, n, smoothing=0), 2 + repetitions)
+    ours, fitted = an_iteration(
+        lambda n: run_em(start, single, n, smoothing=0), max(REPETITIONS, repetitions)
+    )
+    square = np.ones((2000, 2000), np.float32)
+    sgemm = 2 * 2000**3 / fastest(lambda: square @ square, REPETITIONS)[0] / 1e9
     double_time, _ = an_iteration(theirs(frames), repetitions)
     single_time, peer = an_iteration(theirs(single), repetitions)
     flops = count * size * 2 * 2 * (2 * DIM + 1) / ours / 1e6
     print(
         f"| {count:,} × {size:,} | {ours:.2f} | {double_time:.1f} ({double_time / ours:.1f}×) "
-        f"| {single_time:.1f} ({single_time / ours:.1f}×) | {flops:.0f} "
+        f"| {single_time:.1f} ({single_time / ours:.1f}×) | {flops:.0f} | {sgemm:.0f} "
         f"| {fitted.log_likelihoods(single).mean(dtype=float):.3f} | {peer.score(single):.3f} |"
     )
 
@@ -63,10 +69,8 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore")  # that so few iterations have not converged
     print(
         "| Frames × components | bam, ms | scikit-learn, float64 | scikit-learn, float32 "
-        "| Dense GFLOPS | Our log p(x) | Its |\n|---|---|---|---|---|---|---|"
+        "| Dense GFLOPS | `sgemm` | Our log p(x) | Its |\n|---|---|---|---|---|---|---|---|"
     )
     with threadpool_limits(1):
         for shape in SHAPES:
             compare(*shape)
-        square = np.ones((2000, 2000), np.float32)
-        print(f"\nsgemm: {2 * 2000**3 / fastest(lambda: square @ square, 3)[0] / 1e9:.0f} GFLOPS")
