@@ -52,8 +52,7 @@ def train_arbiter(
 
 def train_judge(train: Sequence[Request], dev: Sequence[Request], options: ArbiterOptions) -> Judge:
     """The judge of which result is better, from requests that are `understood`."""
-    _require_wins(train, "training", MIN_WINS)
-    _require_wins(dev, "dev", 1)
+    _require_both_sides(train, dev)
     if options.ties == "drop":
         train, dev = ([r for r in part if r.errors[0] != r.errors[1]] for part in (train, dev))
     neural = options.method == "network"
@@ -72,6 +71,7 @@ def train_gate(
     train: Sequence[Request], dev: Sequence[Request], options: ArbiterOptions
 ) -> tuple[Judge, float | None]:
     """The judge of whether the cloud is worth waiting for, and its threshold."""
+    _require_both_sides(train, dev)
     encoder, inputs = Encoder.fit(train, options.features, waited=False, embeds_words=True)
     examples, held = _faults(train, inputs), _faults(dev, encoder.encode(dev))
     gate = Judge(encoder, _networks(examples, held, classes=2))
@@ -147,6 +147,11 @@ def _labelled(requests: Sequence[Request]) -> Iterator[tuple[str, Meaning, str]]
             yield request.text or "", request.meaning, speaker
         sides = request.embedded, request.cloud
         yield from ((side.nbest.text, side.meaning, speaker) for side in sides if side.meaning)
+
+
+def _require_both_sides(train: Sequence[Request], dev: Sequence[Request]) -> None:
+    _require_wins(train, "training", MIN_WINS)
+    _require_wins(dev, "dev", 1)
 
 
 def _require_wins(requests: Sequence[Request], part: str, needed: int) -> None:

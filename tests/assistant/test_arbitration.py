@@ -284,3 +284,9 @@ def test_bad_options_and_damaged_arbiters_are_refused(bam):
     assert "damaged" in bam("apply", "--arbiter arbiter -o out.jsonl", status=2)
     with pytest.raises(InputError, match="percentage"):
         ArbiterOptions(budget=float("nan"))
+
+
+@pytest.mark.parametrize("train", [training.train_judge, training.train_gate])
+def test_each_judge_refuses_requests_that_no_side_wins(train):
+    with pytest.raises(InputError, match="until each side wins"):
+        train([], [], ArbiterOptions())
