@@ -101,7 +101,8 @@ def profile_users(
     if not columns:
         problem = f"No two of the {len(bags):,} users have a word in common, but for stop words"
         raise InputError(problem, "Give more text, with the user or speaker of each line")
-    counts = to_matrix([bags[user] for user in everybody], columns).astype(float)
+    # Sorted, so that the order of the lines does not change the rounding.
+    counts = to_matrix([bags[user] for user in everybody], columns).sorted_indices()
     heard = counts.sum(axis=1) > 0
     counts, words = counts[heard], list(columns)
 
